@@ -11,6 +11,7 @@ namespace {
 constexpr std::string_view magic = "\x93NUMPY";
 
 std::string descriptor(DType dtype) {
+  if (dtype == DType::bf16) return "<V2";  // as NumPy saves that of ml_dtypes
   char kind = dtype == DType::boolean ? 'b' : to_string(dtype).front();
   return fmt::format("{}{}{}", byte_size(dtype) == 1 ? '|' : '<', kind, byte_size(dtype));
 }

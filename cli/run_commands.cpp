@@ -85,8 +85,9 @@ std::vector<Bindings> shapes_to_time(const Loaded& loaded, const Arguments& argu
 }
 
 Json time_shape(Loaded& loaded, const Bindings& shape, const Arguments& arguments) {
-  std::vector<Array> inputs = make_up_inputs(loaded.signature, shape), outputs = run(loaded.session, inputs);
+  std::vector<Array> inputs = make_up_inputs(loaded.signature, shape), outputs = outputs_for(loaded.session, inputs);
   std::vector<DLTensor> input_views = views_of(inputs), output_views = views_of(outputs);
+  loaded.session.run(input_views, output_views);
   const Json kernels = Json::parse(loaded.model->manifest().notes)["kernels"];
   std::vector<std::vector<double>> by_kernel(kernels.size());
   if (arguments.kernels) {

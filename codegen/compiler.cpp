@@ -54,7 +54,13 @@ Dim scratch_bytes(const Build& build, size_t routine) {
   }
   const Facts& facts = build.program.routines[routine].signature.facts;
   Dim most = 0;
-  for (const Dim& need : needs) {
+  // Sizes that are not known on entry are guessed. A kernel that needs more allocates it.
+  Bindings guesses;
+  for (const Symbol& symbol : facts.symbols()) {
+    if (symbol.computed) guesses[symbol.name] = symbol.typical();
+  }
+  for (const Dim& exact : needs) {
+    Dim need = substitute(exact, guesses);
     most = facts.proves(at_most(need, most)) ? most : (facts.proves(at_most(most, need)) ? need : max(most, need));
   }
   return round_up(most, static_cast<int64_t>(abi::page_bytes));

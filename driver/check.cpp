@@ -23,7 +23,7 @@ class Checker {
     std::optional<std::string> fault;
     int64_t work = 0;
     session_.observe([&](const KernelEvent& event) {
-      if (!fault) fault = check_kernel(event, shape, work);
+      if (!fault) fault = check_kernel(event, work);
     });
     std::vector<Array> outputs = run(session_, inputs);
     bool end_to_end = work <= most_work_end_to_end;
@@ -33,15 +33,18 @@ class Checker {
   }
 
  private:
-  std::optional<std::string> check_kernel(const KernelEvent& event, const Bindings& shape, int64_t& work) try {
+  std::optional<std::string> check_kernel(const KernelEvent& event, int64_t& work) try {
     const KernelCall& call = routine_.calls[event.call];
     const Kernel& kernel = program_.kernels[call.kernel];
-    Bindings sizes = sizes_of_call(kernel, call, shape);
+    Bindings sizes;
+    for (const Symbol& size : kernel.sizes) sizes.emplace(size.name, event.sizes[sizes.size()]);
     work += evaluate(kernel.work(), sizes);
+    Bindings dims;
+    for (const DimInfo& dim : session_.function().dims) dims.emplace(dim.name, session_.dims()[dims.size()]);
     void* const* pointer = event.buffers;
     std::vector<Array> args = map(call.inputs, [&](size_t buffer) {
       const TensorType& type = routine_.buffers[buffer].type;
-      return Array(type.dtype, {evaluate(type.size(), shape)}, *pointer++, nullptr);
+      return Array(type.dtype, {evaluate(type.size(), dims)}, *pointer++, nullptr);
     });
     std::optional<std::string> fault = SpotCheck(kernel, args, sizes, random_).judge(*pointer);
     if (!fault) return std::nullopt;

@@ -41,6 +41,9 @@ CompileSummary write_model(const Pipeline& pipeline, Compiler& compiler, const f
 void refuse_shape_inputs(const Module& module) {
   for (const Function& function : module.functions) {
     for (const Node& node : function.nodes) {
+      if (node.op.name == ops::Measure::name) {
+        fail("{} takes a size from data, which --no-shape-inputs forbids", node.describe());
+      }
       for (const std::string& name : node.formula ? symbols_in(*node.formula) : std::vector<std::string>()) {
         const std::optional<ValueSource>& source = function.facts.symbol(name).source;
         if (source) {

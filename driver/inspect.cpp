@@ -18,7 +18,7 @@ Json bound(int64_t value) { return value == Interval::lowest || value == Interva
 Json describe_tensor(const std::string& name, const TensorType& type, const Facts& facts) {
   auto describe_axis = [&](const Dim& declared) {
     Dim size = facts.simplify(declared);
-    auto from_data = [&](const std::string& symbol) { return facts.symbol(symbol).source.has_value(); };
+    auto from_data = [&](const std::string& symbol) { return facts.symbol(symbol).is_from_data(); };
     const char* kind = std::ranges::any_of(symbols_in({&size, 1}), from_data) ? "data-dependent" : "symbolic";
     return Json{{"size", size.is_constant() ? Json(size.offset()) : Json(to_string(declared))},
                 {"kind", size.is_constant() ? "static" : kind}};
@@ -27,13 +27,13 @@ Json describe_tensor(const std::string& name, const TensorType& type, const Fact
 }
 
 Json describe_dim(const Symbol& symbol) {
-  return {
-      {"name", symbol.name},
-      {"min", bound(symbol.bounds.low)},
-      {"opt", symbol.typical()},
-      {"max", bound(symbol.bounds.high)},
-      {"kind", symbol.bounds.low == symbol.bounds.high ? "static" : (symbol.source ? "data-dependent" : "symbolic")},
-      {"from", symbol.origin.empty() ? "the default" : symbol.origin}};
+  return {{"name", symbol.name},
+          {"min", bound(symbol.bounds.low)},
+          {"opt", symbol.typical()},
+          {"max", bound(symbol.bounds.high)},
+          {"kind", symbol.bounds.low == symbol.bounds.high ? "static"
+                                                           : (symbol.is_from_data() ? "data-dependent" : "symbolic")},
+          {"from", symbol.origin.empty() ? "the default" : symbol.origin}};
 }
 
 /// The function with nothing to compute, as text IR.

@@ -16,6 +16,11 @@ add_custom_command(
   DEPENDS ${generated}/onnx.proto)
 set_source_files_properties(${generated}/onnx.pb.cc PROPERTIES COMPILE_OPTIONS -w)
 
+add_custom_command(
+  OUTPUT ${generated}/onnx_functions.inc
+  COMMAND ${Python_EXECUTABLE} ${CMAKE_CURRENT_SOURCE_DIR}/embed_functions.py ${generated}/onnx_functions.inc
+  DEPENDS embed_functions.py)
+
 gamut_library(frontend PUBLIC gamut_ir PRIVATE protobuf::libprotobuf-lite)
-target_sources(gamut_frontend PRIVATE ${generated}/onnx.pb.cc ${generated}/onnx.pb.h)
+target_sources(gamut_frontend PRIVATE ${generated}/onnx.pb.cc ${generated}/onnx.pb.h ${generated}/onnx_functions.inc)
 target_include_directories(gamut_frontend SYSTEM PRIVATE ${generated})

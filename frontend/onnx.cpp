@@ -1,5 +1,5 @@
-#include <gamut/frontend/internal/importer.h>
 #include <gamut/frontend/internal/tensors.h>
+#include <gamut/frontend/internal/translations.h>
 #include <gamut/frontend/onnx.h>
 #include <gamut/support/files.h>
 #include <gamut/support/format.h>
@@ -11,8 +11,6 @@ namespace gamut {
 namespace {
 
 using namespace onnx;
-
-constexpr int64_t oldest_opset = 7, newest_opset = 26;
 
 ModelProto read_model(const std::filesystem::path& path) {
   Mapping file = Mapping::of_file(path);
@@ -28,33 +26,20 @@ ModelProto read_model(const std::filesystem::path& path) {
   return model;
 }
 
-int64_t default_opset(const ModelProto& model) {
-  for (const OperatorSetIdProto& opset : model.opset_import()) {
-    if (!opset.domain().empty() && opset.domain() != "ai.onnx") continue;
-    if (opset.version() >= oldest_opset && opset.version() <= newest_opset) return opset.version();
-    fail("it uses opset {}, and gamut reads {} to {}; convert it with onnx.version_converter", opset.version(),
-         oldest_opset, newest_opset);
-  }
-  fail("it names no opset, so it may be truncated; export or download it again");
-}
-
 /// For each operator that has no translation, the nodes that use it.
 using Unsupported = std::map<std::string, std::vector<std::string>>;
 
-void find_unsupported(const GraphProto& graph, Unsupported& found) {
-  for (const NodeProto& node : graph.node()) {
-    if (!find_translation(node)) {
-      found[node.domain() + (node.domain().empty() ? "" : ".") + node.op_type()].push_back(name_of(node));
-    }
-    for (const AttributeProto& attribute : node.attribute()) {
-      if (attribute.has_g()) find_unsupported(attribute.g(), found);
-    }
+void find_unsupported(const ModelProto& model, const google::protobuf::RepeatedPtrField<NodeProto>& nodes,
+                      Unsupported& found) {
+  for (const NodeProto& node : nodes) {
+    if (!find_translation(model, node)) found[operator_name(node)].push_back(name_of(node));
+    for (const AttributeProto& attribute : node.attribute()) find_unsupported(model, attribute.g().node(), found);
   }
 }
 
-void check_operators(const GraphProto& graph) {
+void check_operators(const ModelProto& model) {
   Unsupported found;
-  find_unsupported(graph, found);
+  find_unsupported(model, model.graph().node(), found);
   if (found.empty()) return;
   fail("it uses operators that gamut does not support:{}", join(found, "", [](const auto& entry) {
          const auto& [name, nodes] = entry;
@@ -86,20 +71,26 @@ Tensor import_input(Builder& builder, const ValueInfoProto& input) try {
 
 Function import_model(const ModelProto& model, const std::filesystem::path& folder, const Ranges& ranges) {
   const GraphProto& graph = model.graph();
-  check_operators(graph);
+  check_operators(model);
   Builder builder;
-  Importer importer(builder, folder, default_opset(model), ranges.shape_inputs);
+  builder.share_equal_nodes();
+  if (model.opset_import().empty()) fail("it names no opset, so it may be truncated; export or download it again");
+  Source source{model, folder};
+  Scope scope(builder, ranges.shape_inputs);
+  Importer importer(source, scope, default_opset(model.opset_import()).value_or(newest_opset));
   std::set<std::string> constants;
   for (const TensorProto& tensor : graph.initializer()) constants.insert(tensor.name());
   for (const ValueInfoProto& input : graph.input()) {
     if (!constants.contains(input.name())) importer.define(input.name(), import_input(builder, input));
   }
-  builder.constrain(ranges);
+  Ranges on_computed_dims;
+  builder.constrain(ranges, &on_computed_dims);
   Tensors outputs = importer.import(graph);
   for (int i = 0; i < graph.output_size(); ++i) {
     const std::string& name = graph.output(i).name();
     if (!find_named(builder.function().outputs, name)) builder.output(name, outputs[i]);
   }
+  builder.constrain(on_computed_dims);
   return builder.finish();
 }
 

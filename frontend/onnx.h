@@ -9,4 +9,7 @@ namespace gamut {
 /// Reads an ONNX file. The ranges come first because they decide what shape arithmetic and branches fold to.
 Function import_onnx(const std::filesystem::path& path, const Ranges& ranges = {});
 
+/// The operators that it reads, each with a note for users, which may be empty.
+std::map<std::string, std::string> onnx_operators();
+
 }  // namespace gamut

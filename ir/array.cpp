@@ -29,6 +29,18 @@ T from_real(double value) {
   return static_cast<T>(value);
 }
 
+uint16_t half_bits(double value, DType dtype) {
+  auto single = static_cast<float>(value);
+  if (dtype == DType::f16) return std::bit_cast<uint16_t>(static_cast<_Float16>(single));
+  auto bits = std::bit_cast<uint32_t>(single);
+  return (std::isnan(single) ? bits | 0x400000 : bits + 0x7fff + ((bits >> 16) & 1)) >> 16;
+}
+
+Scalar half_value(uint16_t bits, DType dtype) {
+  return Scalar::of_real(dtype == DType::f16 ? static_cast<float>(std::bit_cast<_Float16>(bits))
+                                             : std::bit_cast<float>(uint32_t{bits} << 16));
+}
+
 int64_t count_elements(const std::vector<int64_t>& shape) {
   Shape dims(shape.begin(), shape.end());
   int64_t size = product(dims).offset();
@@ -42,6 +54,7 @@ int64_t count_elements(const std::vector<int64_t>& shape) {
 
 Scalar convert(Scalar value, DType from, DType to) {
   if (to == DType::boolean) return {(is_float(from) ? value.real() != 0 : value.integer != 0) ? 1 : 0};
+  if (is_half(to)) return half_value(half_bits(convert(value, from, f32).real(), to), to);
   return with_type(to, [&]<class T>(T) {
     if (is_float(from)) return to_scalar(from_real<T>(value.real()));
     return to_scalar(from == DType::u64 ? static_cast<T>(static_cast<uint64_t>(value.integer))
@@ -49,8 +62,14 @@ Scalar convert(Scalar value, DType from, DType to) {
   });
 }
 
+Scalar reinterpret(Scalar value, DType from, DType to) {
+  int64_t bits = 0;
+  Array(from, {}, &bits, nullptr).set(0, value);
+  return Array(to, {}, &bits, nullptr).at(0);
+}
+
 std::string to_string(Scalar value, DType dtype) {
-  if (dtype == f32) return fmt::format("{}", static_cast<float>(value.real()));
+  if (dtype == f32 || is_half(dtype)) return fmt::format("{}", static_cast<float>(value.real()));
   if (dtype == f64) return fmt::format("{}", value.real());
   return dtype == DType::u64 ? std::to_string(static_cast<uint64_t>(value.integer)) : std::to_string(value.integer);
 }
@@ -90,11 +109,13 @@ Array Array::scalar(DType dtype, double value) {
 Scalar Array::at(int64_t offset) const {
   return with_type(dtype_, [&]<class T>(T value) {
     std::memcpy(&value, data() + offset * sizeof(T), sizeof(T));
+    if (is_half(dtype_)) return half_value(static_cast<uint16_t>(value), dtype_);
     return dtype_ == DType::boolean ? Scalar{value != 0 ? 1 : 0} : to_scalar(value);
   });
 }
 
 void Array::set(int64_t offset, Scalar value) {  // NOLINT(readability-make-member-function-const): it changes elements
+  if (is_half(dtype_)) value = {half_bits(value.real(), dtype_)};
   with_type(dtype_, [&]<class T>(T) {
     T stored = std::is_floating_point_v<T> ? static_cast<T>(value.real()) : static_cast<T>(value.integer);
     std::memcpy(data() + offset * sizeof(T), &stored, sizeof(T));

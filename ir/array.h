@@ -23,6 +23,8 @@ struct Scalar {
 
 /// `value` in another dtype. Floats round to nearest, and become integers by truncating and saturating.
 Scalar convert(Scalar value, DType from, DType to);
+/// The value of another dtype, of the same size, that has the same bits.
+Scalar reinterpret(Scalar value, DType from, DType to);
 std::string to_string(Scalar value, DType dtype);
 
 template <class T>

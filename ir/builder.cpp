@@ -19,11 +19,18 @@ void check_shape(const Facts& facts, const Shape& shape) {
   }
 }
 
+size_t hash_of(const Node& node) {
+  size_t seed = node.kind == Node::Kind::constant ? Array::Hash()(node.data) : std::hash<std::string>()(node.op.name);
+  for (NodeId arg : node.args) seed = hash_combine(seed, arg);
+  return seed;
+}
+
 Function without_unused_nodes(Function function) {
   std::vector<bool> used(function.nodes.size());
   for (const Input& input : function.inputs) used[input.node] = true;
   for (const Output& output : function.outputs) used[output.node] = true;
   for (size_t id = used.size(); id-- > 0;) {
+    if (function.nodes[id].op.name == ops::Measure::name) used[id] = true;
     for (NodeId arg : function.nodes[id].args) used[arg] = used[arg] || used[id];
   }
   std::vector<NodeId> moved(used.size());
@@ -49,6 +56,42 @@ std::vector<Tensor> Tensor::args() const {
 
 std::optional<double> Tensor::scalar() const {
   return constant() && constant()->size() == 1 ? std::optional(constant()->real_at(0)) : std::nullopt;
+}
+
+Builder::Builder(std::string name, Builder& outer)
+    : function_{.name = std::move(name), .facts = outer.facts().without_stated_sizes(), .nested = true},
+      origin_(outer.origin_),
+      outer_(&outer),
+      computed_names_(outer.computed_names_),
+      sharing_(outer.sharing_) {}
+
+Dim Builder::computed_dim(const std::string& name, Interval bounds) {
+  std::string unique = name;
+  for (int number = 2; facts().find(unique) || !computed_names_->insert(unique).second; ++number) {
+    unique = fmt::format("{}.{}", name, number);
+  }
+  return function_.facts.declare({.name = unique, .bounds = bounds, .computed = true});
+}
+
+Dim Builder::measure(Tensor value, int64_t element, const std::string& name, Interval bounds) {
+  if (auto found = measured_.find({own(value), element}); found != measured_.end()) return found->second;
+  if (is_float(value.dtype()) || element < 0 || value.type().size().constant() <= element) {
+    fail("a size cannot be element {} of {}: it takes an integer tensor of fixed size", element, value.type());
+  }
+  Dim size = computed_dim(name, bounds);
+  call(ops::Measure{size, element}, {cast(i64, value)});
+  return measured_[{value.id(), element}] = size;
+}
+
+Tensor Builder::capture(Tensor value) {
+  if (&value.builder() == this || !outer_) return {*this, own(value)};
+  if (value.constant()) return constant(*value.constant());
+  Tensor outside = outer_->capture(value);
+  size_t position = std::ranges::find(captured_, outside) - captured_.begin();
+  std::string name = fmt::format("captured{}", position);
+  if (position < captured_.size()) return {*this, find_named(function_.inputs, name)->node};
+  captured_.push_back(outside);
+  return input(name, outside.dtype(), outside.shape());
 }
 
 Dim Builder::dim(const std::string& name, const Range& range) {
@@ -78,9 +121,9 @@ void Builder::typical(TypicalShape shape) {
   function_.typical.push_back(std::move(shape));
 }
 
-void Builder::constrain(const Ranges& ranges) {
+void Builder::constrain(const Ranges& ranges, Ranges* later) {
   Function constrained = function_;
-  apply_ranges({&constrained, 1}, ranges);
+  apply_ranges({&constrained, 1}, ranges, later);
   function_.facts = std::move(constrained.facts);
   function_.typical = std::move(constrained.typical);
   for (const Input& input : function_.inputs) {
@@ -93,7 +136,7 @@ Tensor Builder::input(const std::string& name, DType dtype, const Shape& shape, 
   if (denotations.size() > shape.size()) fail("input '{}' has more denotations than axes", name);
   check_shape(facts(), shape);
   Shape declared = shape;
-  for (size_t axis = 0; axis < shape.size(); ++axis) {
+  for (size_t axis = 0; axis < shape.size() && !function_.nested; ++axis) {
     if (shape[axis].is_constant() || (shape[axis].is_symbol() && !facts().symbol(shape[axis].name()).source)) continue;
     // A call sets symbols, so an expression becomes a symbol that must equal it.
     declared[axis] = dim(fmt::format("{}[{}]", name, axis));
@@ -110,8 +153,8 @@ Tensor Builder::constant(Array data) {
   return add({.kind = Node::Kind::constant, .type = std::move(type), .data = std::move(data)});
 }
 
-Formula Builder::instantiate(const Node& node,
-                             const std::function<Formula(Sizes&, std::span<const TensorType>)>& make) {
+Instance Builder::instantiate(const Node& node,
+                              const std::function<Instance(Sizes&, std::span<const TensorType>)>& make) {
   std::vector<TensorType> types = map(node.args, [&](NodeId id) {
     const TensorType& type = function_.nodes[id].type;
     return TensorType{type.dtype, facts().simplify(type.shape)};
@@ -119,10 +162,10 @@ Formula Builder::instantiate(const Node& node,
   try {
     Facts facts = function_.facts;
     Sizes sizes(facts, node.describe());
-    Formula formula = make(sizes, types);
-    check_shape(facts, formula.shape());
+    Instance instance = make(sizes, types);
+    check_shape(facts, instance.type.shape);
     function_.facts = std::move(facts);
-    return formula;
+    return instance;
   } catch (const Error& error) {
     fail("{}{}({}): {}", node.origin.empty() ? "" : node.describe() + ": ", node.op.name, join(types), error.what());
   }
@@ -131,18 +174,22 @@ Formula Builder::instantiate(const Node& node,
 Tensor Builder::call(Op op, const std::vector<Tensor>& args) {
   Node node{
       .type = {}, .op = std::move(op), .args = map(args, [&](Tensor arg) { return own(arg); }), .origin = origin_};
-  node.formula = std::make_shared<const Formula>(instantiate(
-      node, [&](Sizes& sizes, std::span<const TensorType> types) { return node.op.instantiate(sizes, types); }));
-  node.type = node.formula->type();
+  if (std::optional<Tensor> earlier = find_equal(node)) return *earlier;
+  Instance instance = instantiate(
+      node, [&](Sizes& sizes, std::span<const TensorType> types) { return node.op.instantiate(sizes, types); });
+  node.type = std::move(instance.type);
+  node.formula = std::move(instance.formula);
   return add(std::move(node));
 }
 
 Tensor Builder::custom(const std::vector<Tensor>& args, const Definition& define) {
   Node sketch{
       .type = {}, .op = ops::Custom{}, .args = map(args, [&](Tensor arg) { return own(arg); }), .origin = origin_};
-  Formula formula = instantiate(
-      sketch, [&](Sizes& sizes, std::span<const TensorType> types) { return define(sizes, arguments(types)); });
-  return call(ops::Custom{canonical(formula)}, args);
+  Instance instance = instantiate(sketch, [&](Sizes& sizes, std::span<const TensorType> types) {
+    Formula formula = define(sizes, arguments(types));
+    return Instance{formula.type(), std::make_shared<const Formula>(canonical(formula))};
+  });
+  return call(ops::Custom{*instance.formula}, args);
 }
 
 void Builder::output(const std::string& name, Tensor value) {
@@ -151,11 +198,24 @@ void Builder::output(const std::string& name, Tensor value) {
 }
 
 Function Builder::finish() {
-  verify(function_);
+  if (!function_.nested) verify(function_);  // a body is verified with the function around it
+  by_hash_.clear();
+  measured_.clear();
   return std::exchange(function_, {});
 }
 
+std::optional<Tensor> Builder::find_equal(const Node& node) {
+  if (!sharing_ || node.kind == Node::Kind::input) return std::nullopt;
+  auto identity = [](const Node& one) { return std::tie(one.kind, one.args, one.op, one.data); };
+  for (auto [entry, end] = by_hash_.equal_range(hash_of(node)); entry != end; ++entry) {
+    if (identity(function_.nodes[entry->second]) == identity(node)) return Tensor(*this, entry->second);
+  }
+  return std::nullopt;
+}
+
 Tensor Builder::add(Node node) {
+  if (std::optional<Tensor> earlier = find_equal(node)) return *earlier;
+  if (sharing_) by_hash_.emplace(hash_of(node), function_.nodes.size());
   function_.nodes.push_back(std::move(node));
   return {*this, static_cast<NodeId>(function_.nodes.size() - 1)};
 }
@@ -167,22 +227,24 @@ NodeId Builder::own(Tensor value) const {
   return value.id();
 }
 
-Function rewrite(const Function& function, const std::function<Tensor(Tensor)>& replace, bool infer_again) {
+Function rewrite(const Function& function, const std::function<Tensor(Tensor)>& replace, RewriteOptions options) {
   Builder builder(function.name);
-  builder.function_ = {function.name, function.facts, function.typical, function.inputs, function.outputs};
+  builder.function_ = {function.name,  function.facts, function.typical, function.inputs, function.outputs, {},
+                       function.nested};
+  builder.sharing_ = options.share_equal_nodes;
   std::vector<Tensor> copies;
   for (const Node& old : function.nodes) {
     builder.name_calls(old.origin);
     std::vector<Tensor> args = map(old.args, [&](NodeId id) { return copies[id]; });
     bool same_types = std::ranges::equal(args, old.args,
                                          [&](Tensor arg, NodeId id) { return arg.type() == function.nodes[id].type; });
-    if (old.kind == Node::Kind::call && (infer_again || !same_types)) {
+    if (old.kind == Node::Kind::call && (options.infer_again || !same_types)) {
       copies.push_back(replace(builder.call(old.op, args)));
       continue;
     }
     Node copy = old;
     copy.args = map(args, &Tensor::id);
-    if (infer_again) copy.type.shape = builder.facts().simplify(copy.type.shape);
+    if (options.infer_again) copy.type.shape = builder.facts().simplify(copy.type.shape);
     Tensor value = builder.add(std::move(copy));
     copies.push_back(old.kind == Node::Kind::input ? value : replace(value));
   }

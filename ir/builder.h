@@ -5,7 +5,9 @@
 #include <gamut/ir/ranges.h>
 
 #include <functional>
+#include <set>
 #include <string>
+#include <unordered_map>
 #include <vector>
 
 namespace gamut {
@@ -46,10 +48,18 @@ class Tensor {
   NodeId id_;
 };
 
+struct RewriteOptions {
+  /// Works out every type anew from today's facts.
+  bool infer_again = false;
+  bool share_equal_nodes = false;
+};
+
 /// Makes one function. Each step checks its arguments, and a step that fails changes nothing.
 class Builder {
  public:
   explicit Builder(std::string name = "main") { function_.name = std::move(name); }
+  /// For the body of a loop in the function that `outer` is making.
+  Builder(std::string name, Builder& outer);
   Builder(const Builder&) = delete;
   Builder& operator=(const Builder&) = delete;
 
@@ -57,15 +67,24 @@ class Builder {
   Dim dim(const std::string& name, const Range& range = {});
   /// A size that is the value of one element of an integer input.
   Dim value_of(Tensor input, int64_t element = 0, const Range& range = {});
+  /// A size that is one element of an integer tensor, known from this point of a call on. It gets a name like `name`.
+  /// A call fails if the value is outside `bounds`.
+  Dim measure(Tensor value, int64_t element, const std::string& name, Interval bounds = {.low = 0});
+  /// Declares a size, with a name like `name`, that a `measure` or a loop will set.
+  Dim computed_dim(const std::string& name, Interval bounds);
   /// A relation between sizes, checked on each call and used for planning and tuning.
   void require(Condition condition);
   void typical(TypicalShape shape);
-  /// Applies flags to the dims and inputs declared so far.
-  void constrain(const Ranges& ranges);
+  /// Applies flags to the dims and inputs declared so far. With `later`, flags that name others are put there.
+  void constrain(const Ranges& ranges, Ranges* later = nullptr);
 
   Tensor input(const std::string& name, DType dtype, const Shape& shape, std::vector<std::string> denotations = {});
   Tensor constant(Array data);
   Tensor scalar(DType dtype, double value) { return constant(Array::scalar(dtype, value)); }
+  /// A tensor of this function, or of one around it, as one of this function.
+  Tensor capture(Tensor value);
+  /// The tensors of the function around this one that have become its last inputs.
+  const std::vector<Tensor>& captured() const { return captured_; }
   Tensor call(Op op, const std::vector<Tensor>& args);
   /// Calls an operator of one's own, which `define` gives as a formula over the formulas of `args`.
   using Definition = std::function<Formula(Sizes& sizes, std::span<const Formula> args)>;
@@ -74,6 +93,9 @@ class Builder {
 
   /// Gives the calls that follow a name for messages and reports.
   void name_calls(std::string origin) { origin_ = std::move(origin); }
+  /// From now on, a call or a constant that equals an earlier one is that one.
+  void share_equal_nodes() { sharing_ = true; }
+
   /// The function so far.
   const Function& function() const { return function_; }
   const Facts& facts() const { return function_.facts; }
@@ -81,19 +103,28 @@ class Builder {
   Function finish();
 
  private:
-  friend Function rewrite(const Function& function, const std::function<Tensor(Tensor)>& replace, bool infer_again);
+  friend Function rewrite(const Function& function, const std::function<Tensor(Tensor)>& replace,
+                          RewriteOptions options);
 
   Tensor add(Node node);
+  std::optional<Tensor> find_equal(const Node& node);
   NodeId own(Tensor value) const;
-  Formula instantiate(const Node& node, const std::function<Formula(Sizes&, std::span<const TensorType>)>& make);
+  Instance instantiate(const Node& node, const std::function<Instance(Sizes&, std::span<const TensorType>)>& make);
 
   Function function_;
   std::string origin_;
+  Builder* outer_ = nullptr;
+  std::vector<Tensor> captured_;
+  /// Computed dims have distinct names throughout a function and its bodies.
+  std::shared_ptr<std::set<std::string>> computed_names_ = std::make_shared<std::set<std::string>>();
+  std::map<std::pair<NodeId, int64_t>, Dim> measured_;
+  bool sharing_ = false;
+  std::unordered_multimap<size_t, NodeId> by_hash_;
 };
 
 /// Copies `function` node by node, putting `replace(copy)` in the place of each, and drops what is then unused.
-/// A replacement must have the same elements. With `infer_again`, every type is worked out anew from today's facts.
-Function rewrite(const Function& function, const std::function<Tensor(Tensor)>& replace, bool infer_again = false);
+/// A replacement must have the same elements.
+Function rewrite(const Function& function, const std::function<Tensor(Tensor)>& replace, RewriteOptions options = {});
 
 /// Calls an operator in the builder of its arguments: `call(ops::Softmax{}, {x})`, or by name, `call("exp", {x})`.
 Tensor call(Op op, const std::vector<Tensor>& args);

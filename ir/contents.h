@@ -15,10 +15,23 @@ class Contents {
 
   /// The elements in row-major order, or nothing if they depend on more than sizes, constants and allowed inputs.
   std::optional<Shape> of(Tensor value);
+  /// The same for one element.
+  std::optional<Dim> of(Tensor value, int64_t offset);
 
  private:
+  /// A float as a size over a number. Unless `exact`, the float was rounded, so only its whole part is known.
+  struct Fraction {
+    Dim top;
+    int64_t bottom = 1;
+    bool exact = true;
+  };
+
+  Fraction fraction(Tensor call, const Expr& expr);
+  Fraction fraction_of_prim(Tensor call, const Expr& expr);
   Dim element(Tensor value, int64_t offset);
   Dim interpret(Tensor call, const Expr& expr);
+  /// The body of a pick, at its position.
+  Expr picked(Tensor call, const Expr& pick);
   Dim interpret_prim(Tensor call, const Expr& expr);
   Dim combine(const Facts& facts, Prim prim, const Dim& a, const Dim& b) const;
 

@@ -1,4 +1,5 @@
 #include <gamut/ir/evaluate.h>
+#include <gamut/ir/ops.h>
 #include <gamut/support/files.h>
 #include <gamut/support/format.h>
 #include <gamut/support/functional.h>
@@ -90,6 +91,9 @@ class Evaluator {
       case Kind::cast:
         return map(value(expr->args[0], points),
                    [&](Scalar x) { return convert(x, expr->args[0].dtype(), expr.dtype()); });
+      case Kind::bitcast:
+        return map(value(expr->args[0], points),
+                   [&](Scalar x) { return reinterpret(x, expr->args[0].dtype(), expr.dtype()); });
       case Kind::reduce: return reduce(expr, points);
       case Kind::pick: return pick(expr, points);
       default: return value(expr->args[0], points);
@@ -198,21 +202,31 @@ std::vector<Scalar> evaluate_at(const Stages& stages, std::span<const Array> arg
 }
 
 Array evaluate(const Node& call, std::span<const Array> args, const Bindings& sizes) {
+  if (std::optional<ops::Native> native = call.op.as<ops::Native>()) {
+    Array result(call.type.dtype, evaluate(call.type.shape, sizes));
+    std::vector<int64_t> own = evaluate(native->sizes(map(args, type_of)), sizes);
+    std::vector<void*> tensors = map(args, [](const Array& arg) -> void* { return arg.data(); });
+    tensors.push_back(result.data());
+    DType dtype = args.empty() ? result.dtype() : args[0].dtype();
+    run_builtin({static_cast<int64_t>(native->builtin()), static_cast<int64_t>(dtype), own[0], own[1], own[2], own[3]},
+                tensors.data(), 0, own[0]);
+    return result;
+  }
+  if (!call.formula) bug("{} has no value of its own", call.describe());
   std::optional<Formula> in_range = picks_in_range(*call.formula);
   if (in_range && evaluate_all(*in_range, args, sizes).at(0).integer == 0) fail("{}", call.index_error());
   return evaluate_all(*call.formula, args, sizes);
 }
 
-std::vector<Array> evaluate(const Function& function, std::span<const Array> inputs) {
-  Bindings sizes = bind_inputs(function, inputs);
-  std::vector<Array> values = map(function.nodes, &Node::data);
-  for (size_t i = 0; i < inputs.size(); ++i) values[function.inputs[i].node] = inputs[i];
-  auto value_of = [&](NodeId id) { return values[id]; };
-  for (size_t id = 0; id < values.size(); ++id) {
-    const Node& node = function.nodes[id];
-    if (node.kind == Node::Kind::call) values[id] = evaluate(node, map(node.args, value_of), sizes);
-  }
-  return map(map(function.outputs, &Output::node), value_of);
+bool is_worth_folding(const Function& function, const Node& call) {
+  std::optional<ops::Native> native = call.op.as<ops::Native>();
+  bool fixed = call.formula ? symbols_in(*call.formula).empty()
+                            : native && native->count.is_constant() && native->builtin() != Builtin::entropy;
+  // A folded broadcast could turn one scalar into megabytes.
+  constexpr int64_t negligible = 1 << 14;
+  int64_t before = 0;
+  for (NodeId arg : call.args) before += function.nodes[arg].type.size().offset();
+  return fixed && call.type.size().offset() <= 2 * before + negligible;
 }
 
 }  // namespace gamut

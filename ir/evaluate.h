@@ -14,7 +14,10 @@ namespace gamut {
 std::vector<Scalar> evaluate_at(const Stages& stages, std::span<const Array> args, const Bindings& sizes,
                                 std::span<const int64_t> offsets);
 
-/// The value of a call. Fails, naming the node, if it indexes out of range.
+/// Whether a call on constants always has the same value, and one that is not much larger than they are.
+bool is_worth_folding(const Function& function, const Node& call);
+
+/// The value of a call that has a formula or is native. Fails, naming the node, if it indexes out of range.
 Array evaluate(const Node& call, std::span<const Array> args, const Bindings& sizes);
 
 /// The outputs of a function, in order.

@@ -29,7 +29,9 @@ void check_operands(const PrimInfo& prim, std::span<const Expr> args) {
   if (dtype != args.back().dtype()) {
     fail("{} needs operands of one type, not {} and {}; cast one of them", prim.name, dtype, args.back().dtype());
   }
-  bool suits = prim.operands == any || (prim.operands == floats && is_float(dtype)) ||
+  if (is_half(dtype) && prim.prim != Prim::select) fail("{} is not defined on {}; cast to f32", prim.name, dtype);
+  bool suits = prim.operands == any || (prim.operands == integers && is_integer(dtype)) ||
+               (prim.operands == floats && is_float(dtype)) ||
                (prim.operands == (dtype == DType::boolean ? bools : numbers));
   if (!suits) fail("{} is not defined on {}", prim.name, dtype);
 }
@@ -86,6 +88,12 @@ Expr cast(DType dtype, Expr value) {
   if (value.dtype() == dtype) return value;
   if (value.is(Kind::literal)) return literal(dtype, convert(value->value, value.dtype(), dtype));
   return Expr({.kind = Kind::cast, .dtype = dtype, .args = {std::move(value)}});
+}
+
+Expr bitcast(DType dtype, Expr value) {
+  if (byte_size(dtype) != byte_size(value.dtype())) fail("{} and {} differ in size", value.dtype(), dtype);
+  if (dtype == DType::boolean || value.dtype() == DType::boolean) return cast(dtype, value);
+  return Expr({.kind = Kind::bitcast, .dtype = dtype, .args = {std::move(value)}});
 }
 
 Expr reduce_over(Prim prim, std::vector<Dim> variables, Expr body, std::string label) {

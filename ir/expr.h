@@ -23,6 +23,15 @@ enum class Prim : uint8_t {
   tanh,
   sin,
   cos,
+  tan,
+  asin,
+  acos,
+  atan,
+  sinh,
+  cosh,
+  asinh,
+  acosh,
+  atanh,
   floor,
   ceil,
   round,
@@ -37,6 +46,11 @@ enum class Prim : uint8_t {
   min,
   max,
   larger,  ///< as `max` but quicker, with either operand as the result when one is NaN
+  bit_and,
+  bit_or,
+  bit_xor,
+  shift_left,  ///< both shifts act on the bits as unsigned, and give 0 for a count outside their width
+  shift_right,
   equal,
   less,
   less_equal,
@@ -46,7 +60,7 @@ enum class Prim : uint8_t {
 };
 
 struct PrimInfo {
-  enum class Operands : uint8_t { any, numbers, floats, bools };
+  enum class Operands : uint8_t { any, numbers, floats, integers, bools };
   Prim prim;
   std::string_view name;
   int arity;
@@ -71,6 +85,7 @@ class Expr {
     load,     ///< the element of the tensor `name` at `dims`
     prim,     ///< `prim` of `args`
     cast,     ///< `args[0]` in another dtype
+    bitcast,  ///< the bits of `args[0]` as another dtype of their size
     reduce,   ///< `args[0]` combined by `prim` over the variables `dims`
     pick,     ///< `args[1]`, with the variable `dims[0]` set to `args[0]`, which must be below `dims[1]`
     keep,     ///< `args[0]`, computed once and stored, however often it is read
@@ -111,6 +126,7 @@ Expr load(std::string tensor, DType dtype, Index index);
 /// Fails if the operands' dtypes do not suit `prim`.
 Expr apply(Prim prim, std::vector<Expr> args);
 Expr cast(DType dtype, Expr value);
+Expr bitcast(DType dtype, Expr value);
 Expr reduce_over(Prim prim, std::vector<Dim> variables, Expr body, std::string label = "");
 Expr keep(Expr value, std::string label = "");
 /// Indexes by data: `body` gets `position` as an index. A position outside [0, extent) makes the call fail.

@@ -199,7 +199,9 @@ void Facts::learn_alias(const Condition& condition) {
     Dim symbol = Dim::symbol(symbols_[i].name);
     if (symbol != condition.left && symbol != condition.right) continue;
     const Dim& value = symbol == condition.left ? condition.right : condition.left;
-    if (value.is_constant() || depends_on(value, symbol)) continue;
+    Prover prover(symbols_, {});
+    if (value.is_constant() || depends_on(value, symbol) || prover.known_after(value) > prover.known_after(symbol))
+      continue;
     for (auto& alias : aliases_) alias.second = substitute(alias.second, Substitution{{symbol, value}});
     aliases_.emplace(symbol, value);
     return;
@@ -267,13 +269,23 @@ Dim Facts::simplify_atom(const Dim& dim) const {
   }
 }
 
-bool Facts::admits(const Bindings& bindings) const {
-  auto in_range = [&](const Symbol& symbol) {
-    int64_t size = bindings.at(symbol.name);
-    return size >= symbol.bounds.low && size <= symbol.bounds.high;
-  };
-  return std::ranges::all_of(symbols_, in_range) &&
-         std::ranges::all_of(conditions_, [&](const Condition& condition) { return condition.holds(bindings); });
+bool Facts::is_computed(std::span<const Dim> dims) const {
+  Prover prover(symbols_, {});
+  return std::ranges::any_of(dims, [&](const Dim& dim) { return prover.known_after(dim) > 0; });
+}
+
+std::optional<std::string> Facts::objection(const Bindings& bindings) const {
+  auto given = [&](const std::string& name) { return bindings.contains(name); };
+  for (const Condition& condition : conditions_) {
+    if (std::ranges::all_of(symbols_of(condition), given) && !condition.holds(bindings)) return condition.demand();
+  }
+  for (const auto& [name, size] : bindings) {
+    const Symbol* symbol = find(name);
+    if (symbol && (size < symbol->bounds.low || size > symbol->bounds.high)) {
+      return fmt::format("'{}' must be {}", name, symbol->bounds);
+    }
+  }
+  return std::nullopt;
 }
 
 Range parse_range(std::string_view text) {

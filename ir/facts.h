@@ -38,7 +38,10 @@ struct Symbol {
   std::string origin{};
   /// Absent for the size of an input's axis.
   std::optional<ValueSource> source{};
+  /// Whether the model works it out from data in the course of a call.
+  bool computed = false;
 
+  bool is_from_data() const { return source || computed; }
   bool is_bounded() const { return bounds.high != Interval::highest && bounds.low != Interval::lowest; }
   /// The stated opt, or else a size in the geometric middle of the bounds.
   int64_t typical() const;
@@ -61,7 +64,8 @@ inline Condition at_most(Dim a, Dim b) { return {Condition::Relation::at_most, s
 /// Equal, or either is 1.
 inline Condition broadcasts(Dim a, Dim b) { return {Condition::Relation::broadcasts, std::move(a), std::move(b)}; }
 
-/// All that is known about a function's sizes: each symbol's range, and the conditions that are checked on entry.
+/// All that is known about a function's sizes: each symbol's range, and the conditions, each of which is checked
+/// as soon as its symbols are known.
 /// Its answers are sound but not complete: "does not prove" is not "refutes".
 class Facts {
  public:
@@ -87,8 +91,12 @@ class Facts {
   /// A dim that is equal to `dim` wherever the facts hold. Pinned symbols become constants.
   Dim simplify(const Dim& dim) const;
   Shape simplify(const Shape& shape) const;
-  /// Whether a call may have these sizes.
-  bool admits(const Bindings& bindings) const;
+  /// Whether any of `dims` is unknown until the call is under way.
+  bool is_computed(std::span<const Dim> dims) const;
+  /// Whether a call may have these sizes, as far as they are given.
+  bool admits(const Bindings& bindings) const { return !objection(bindings); }
+  /// If not, why.
+  std::optional<std::string> objection(const Bindings& bindings) const;
 
  private:
   bool narrow(Symbol& symbol, const Condition& condition, const Condition& cause);

@@ -1,34 +1,82 @@
 #include <gamut/ir/graph.h>
+#include <gamut/ir/ops.h>
 #include <gamut/support/format.h>
 #include <gamut/support/functional.h>
+
+#include <set>
 
 namespace gamut {
 namespace {
 
-void verify_symbols(const Facts& facts, const Formula& formula) {
-  for (const std::string& name : symbols_in(formula)) facts.symbol(name);
-}
-
-void verify_call(const Function& function, NodeId id, Facts& facts) {
-  const Node& node = function.nodes[id];
-  std::vector<TensorType> arguments = map(node.args, [&](NodeId arg) {
-    if (arg < 0 || arg >= id) fail("it uses a value that is not defined before it");
-    return function.nodes[arg].type;
-  });
-  Sizes sizes(facts, node.describe());
-  Formula formula = node.op.instantiate(sizes, arguments);
-  verify_symbols(facts, formula);
-  if (!same_type(facts, formula.type(), node.type)) {
-    fail("it has the type {}, but its operator gives {}", node.type, formula.type());
+/// Walks a function and its bodies in the order that they run.
+class Verifier {
+ public:
+  /// `known` are the symbols that have values when it starts.
+  void verify(const Function& function, std::set<std::string> known) {
+    Facts facts = function.facts;
+    for (NodeId id = 0; id < std::ssize(function.nodes); ++id) {
+      const Node& node = function.nodes[id];
+      try {
+        if (node.kind == Node::Kind::call) verify_call(function, id, facts, known);
+        if (node.kind == Node::Kind::constant && type_of(node.data) != node.type) fail("its data is not {}", node.type);
+        require_known(symbols_in(node.type.shape), facts, known);
+      } catch (const Error& error) {
+        fail("{}: {}", node.describe(), error.what());
+      }
+    }
   }
-}
+
+ private:
+  static void require_known(const std::vector<std::string>& names, const Facts& facts,
+                            const std::set<std::string>& known) {
+    for (const std::string& name : names) {
+      if (!known.contains(facts.symbol(name).name)) fail("it uses the dim '{}' before that is measured", name);
+    }
+  }
+
+  void define(const Dim& symbol, std::set<std::string>& known) {
+    if (!defined_.insert(symbol.name()).second) fail("the dim {} is set in two places", symbol);
+    known.insert(symbol.name());
+  }
+
+  void verify_call(const Function& function, NodeId id, Facts& facts, std::set<std::string>& known) {
+    const Node& node = function.nodes[id];
+    std::vector<TensorType> arguments = map(node.args, [&](NodeId arg) {
+      if (arg < 0 || arg >= id) fail("it uses a value that is not defined before it");
+      return function.nodes[arg].type;
+    });
+    Sizes sizes(facts, node.describe());
+    Instance instance = node.op.instantiate(sizes, arguments);
+    if (!same_type(facts, instance.type, node.type)) {
+      fail("it has the type {}, but its operator gives {}", node.type, instance.type);
+    }
+    if (instance.formula) require_known(symbols_in(*instance.formula), facts, known);
+    if (auto native = node.op.as<ops::Native>()) require_known(symbols_in({&native->count, 1}), facts, known);
+    if (auto measure = node.op.as<ops::Measure>()) define(measure->size, known);
+    if (auto loop = node.op.as<ops::Loop>()) {
+      require_known(symbols_in({&loop->limit, 1}), facts, known);
+      std::set<std::string> inside = known;
+      for (const Dim& size : loop->own_sizes(facts)) define(size, inside);
+      verify(*loop->body, inside);
+    }
+    if (auto result = node.op.as<ops::Result>()) {
+      Body body = function.nodes[node.args[0]].op.as<ops::Loop>().value_or(ops::Loop{}).body;
+      if (!body || result->output < 0 || result->output >= std::ssize(body->outputs) ||
+          body->nodes[body->outputs[result->output].node].type.dtype != result->dtype) {
+        fail("its argument is not a loop whose output {} is {}", result->output, result->dtype);
+      }
+    }
+  }
+
+  std::set<std::string> defined_;
+};
 
 void verify_signature(const Function& function) {
   if (function.outputs.empty()) fail("the function '{}' has no output", function.name);
   Shape axes;
   for (const Input& input : function.inputs) append(axes, input.declared.shape);
   for (const Symbol& symbol : function.facts.symbols()) {
-    if (!symbol.source && !contains(axes, Dim::symbol(symbol.name))) {
+    if (!symbol.source && !symbol.computed && !contains(axes, Dim::symbol(symbol.name))) {
       fail("the dim '{}' is not the size of any input's axis, so no call can set it", symbol.name);
     }
   }
@@ -59,16 +107,11 @@ void Module::add(Function function) {
 
 void verify(const Function& function) {
   verify_signature(function);
-  Facts facts = function.facts;
-  for (NodeId id = 0; id < std::ssize(function.nodes); ++id) {
-    const Node& node = function.nodes[id];
-    try {
-      if (node.kind == Node::Kind::call) verify_call(function, id, facts);
-      if (node.kind == Node::Kind::constant && type_of(node.data) != node.type) fail("its data is not {}", node.type);
-    } catch (const Error& error) {
-      fail("{}: {}", node.describe(), error.what());
-    }
+  std::set<std::string> known;
+  for (const Symbol& symbol : function.facts.symbols()) {
+    if (!symbol.computed) known.insert(symbol.name);
   }
+  Verifier().verify(function, known);
 }
 
 Bindings bind_inputs(const Function& function, std::span<const Array> inputs) {
@@ -117,10 +160,12 @@ Bindings complete_shape(const Facts& facts, const Bindings& fixed, const Binding
         continue;  // a condition rules this size out
       }
     }
+    if (symbol.computed) sizes.emplace(symbol.name, aim);
     if (!sizes.contains(symbol.name)) fail("found no size of '{}' that goes with {}; give one", symbol.name, sizes);
   }
   for (const Condition& condition : facts.conditions()) {
-    if (!condition.holds(sizes)) fail("the sizes {} do not work: {}", sizes, condition.demand());
+    if (!facts.is_computed(Shape{condition.left, condition.right}) && !condition.holds(sizes))
+      fail("the sizes {} do not work: {}", sizes, condition.demand());
   }
   return sizes;
 }

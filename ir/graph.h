@@ -21,7 +21,7 @@ struct Node {
   std::string origin{};
   /// Of a constant.
   Array data{};
-  /// Of a call: `op` instantiated for `args`.
+  /// Of a call, unless its operator has none.
   std::shared_ptr<const Formula> formula{};
 
   /// Such as "node 'encoder/Add_3'".
@@ -58,6 +58,8 @@ struct Function {
   std::vector<Input> inputs{};
   std::vector<Output> outputs{};
   std::deque<Node> nodes{};
+  /// Whether it is the body of a loop. That shares the symbols around it, and its inputs may have any sizes.
+  bool nested = false;
 };
 
 /// Functions that are compiled into one file, where equal constants are stored once.
@@ -74,11 +76,11 @@ bool same_type(const Facts& facts, const TensorType& a, const TensorType& b);
 /// Fails, naming the node, unless the function is well formed and each call has the type that its operator gives.
 void verify(const Function& function);
 
-/// The symbols' values for a call with these inputs. Fails if the function does not take them.
+/// The symbols' values on entry to a call with these inputs. Fails if the function does not take them.
 Bindings bind_inputs(const Function& function, std::span<const Array> inputs);
 
-/// Sizes for all symbols that a call may have: those in `fixed`, and the others as near to `wanted`, or else to their
-/// typical sizes, as the conditions allow.
+/// Sizes for all symbols, with guesses for the computed ones, that a call may have: those in `fixed`, and the others as
+/// near to `wanted`, or else to their typical sizes, as the conditions allow.
 Bindings complete_shape(const Facts& facts, const Bindings& fixed, const Bindings& wanted = {});
 
 }  // namespace gamut

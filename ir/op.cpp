@@ -4,6 +4,7 @@
 #include <gamut/support/functional.h>
 
 #include <numbers>
+#include <numeric>
 
 namespace gamut {
 namespace {
@@ -13,6 +14,8 @@ using Arguments = std::span<const Formula>;
 struct Definition {
   std::vector<Attribute> defaults;
   std::function<Formula(const Op&, Sizes&, Arguments)> formula;
+  /// In place of a formula.
+  std::function<TensorType(const Op&, Sizes&, std::span<const TensorType>)> type{};
 };
 using Definitions = std::map<std::string, Definition, std::less<>>;
 
@@ -37,9 +40,20 @@ Formula call_definition(const Op& op, Sizes& sizes, Arguments args) {
   }
 }
 
+template <Operator T>
+Definition define_one() {
+  if constexpr (std::is_invocable_v<T, Sizes&, std::span<const TensorType>>) {
+    return {Op(T{}).attributes, {}, [](const Op& op, Sizes& sizes, std::span<const TensorType> types) {
+              return op.as<T>().value_or(T{})(sizes, types);
+            }};
+  } else {
+    return {Op(T{}).attributes, call_definition<T>};
+  }
+}
+
 template <Operator... Ts>
 Definitions define() {
-  return {{std::string(Ts::name), {Op(Ts{}).attributes, call_definition<Ts>}}...};
+  return {{std::string(Ts::name), define_one<Ts>()}...};
 }
 
 /// An operator that applies `element` to its arguments, broadcast to one shape.
@@ -61,9 +75,9 @@ Definition unary(Expr (*element)(const Expr&)) {
 
 Definitions define_all() {
   using namespace ops;
-  Definitions all =
-      define<Attention, Cast, Concat, Conv, Custom, DimValues, Expand, Gather, GatherElements, GatherND, Iota,
-             LayerNorm, MatMul, PackedMatMul, PackWeights, Pool, Reduce, Reshape, Slice, Softmax, Store, Transpose>();
+  Definitions all = define<Attention, Cast, Concat, Conv, Custom, DimValues, Expand, Gather, GatherElements, GatherND,
+                           Iota, LayerNorm, Loop, MatMul, Measure, Native, PackedConv, PackedMatMul, PackWeights, Pool,
+                           Reduce, Reshape, Result, Slice, Softmax, Store, Transpose>();
   for (const PrimInfo& prim : prims()) {
     all.emplace(prim.name,
                 pointwise(prim.arity, [&](std::vector<Expr> args) { return apply(prim.prim, std::move(args)); }));
@@ -89,10 +103,22 @@ const Definition& definition_of(std::string_view name) {
 
 }  // namespace
 
+Axes axes_from(int64_t first, int64_t last) {
+  Axes axes(std::max<int64_t>(last - first, 0));
+  std::iota(axes.begin(), axes.end(), first);
+  return axes;
+}
+
 Op::Op(std::string_view operator_name) : name(operator_name), attributes(definition_of(name).defaults) {}
 
-Formula Op::instantiate(Sizes& sizes, std::span<const TensorType> types) const {
-  return simplify(definition_of(name).formula(*this, sizes, arguments(types)), sizes.facts());
+Instance Op::instantiate(Sizes& sizes, std::span<const TensorType> types) const {
+  const Definition& definition = definition_of(name);
+  if (definition.type) {
+    TensorType type = definition.type(*this, sizes, types);
+    return {{type.dtype, sizes.facts().simplify(type.shape)}};
+  }
+  Formula formula = simplify(definition.formula(*this, sizes, arguments(types)), sizes.facts());
+  return {formula.type(), std::make_shared<const Formula>(formula)};
 }
 
 }  // namespace gamut

@@ -12,17 +12,30 @@ namespace gamut {
 
 using Axes = std::vector<int64_t>;
 
+/// `first`, `first` + 1, ..., `last` - 1.
+Axes axes_from(int64_t first, int64_t last);
+
+struct Function;
+using Body = std::shared_ptr<const Function>;
+
 struct Attribute {
   std::string name;
-  std::variant<bool, int64_t, double, std::string, Axes, Dim, Shape, DType, std::optional<Formula>> value;
+  std::variant<bool, int64_t, double, std::string, Axes, Dim, Shape, DType, std::optional<Formula>, Body> value;
 
   bool operator==(const Attribute&) const = default;
 };
 
 /// An operator's definition: a struct with a `name`, `fields` that lists its attributes, and a call operator that
-/// turns the formulas of its arguments into its own.
+/// turns the formulas of its arguments into its own. The few that have no formula turn types into a type.
 template <class T>
 concept Operator = requires { std::string(T::name); };
+
+/// An operator for arguments of given types.
+struct Instance {
+  TensorType type;
+  /// It loads the arguments by `argument_name`. Null if the operator has none.
+  std::shared_ptr<const Formula> formula{};
+};
 
 /// An operator with its attributes, as plain data.
 struct Op {
@@ -46,8 +59,7 @@ struct Op {
     return op;
   }
 
-  /// The formula for arguments of these types, which it loads by `argument_name`.
-  Formula instantiate(Sizes& sizes, std::span<const TensorType> types) const;
+  Instance instantiate(Sizes& sizes, std::span<const TensorType> types) const;
   bool operator==(const Op&) const = default;
 };
 

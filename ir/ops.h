@@ -1,6 +1,7 @@
 #pragma once
 
 #include <gamut/ir/op.h>
+#include <gamut/support/builtins.h>
 
 /// The operators that are not pointwise. Each `Prim` is an operator too, as are relu, sigmoid, gelu and gelu_tanh.
 /// Axes may count from the end.
@@ -9,7 +10,9 @@ namespace gamut::ops {
 struct Cast {
   static constexpr std::string_view name = "cast";
   DType to = f32;
-  static void fields(auto& op, auto&& f) { f("to", op.to); }
+  /// Whether it keeps the bits, and not the value.
+  bool bits = false;
+  static void fields(auto& op, auto&& f) { f("to", op.to), f("bits", op.bits); }
   Formula operator()(Sizes& sizes, const Formula& x) const;
 };
 
@@ -77,8 +80,10 @@ struct Expand {
 /// Its argument, in a buffer of its own. This is how a pass fixes a layout, since views are never stored.
 struct Store {
   static constexpr std::string_view name = "store";
-  static void fields(auto& /*op*/, auto&& /*f*/) {}
-  Formula operator()(Sizes& /*sizes*/, const Formula& x) const { return x; }
+  /// The axes that come last in memory. The others keep their order.
+  Axes inner;
+  static void fields(auto& op, auto&& f) { f("inner", op.inner); }
+  Formula operator()(Sizes& sizes, const Formula& x) const;
 };
 
 struct Concat {
@@ -146,7 +151,7 @@ struct MatMul {
   Formula operator()(Sizes& sizes, const Formula& a, const Formula& b) const;
 };
 
-/// Cuts a [k, n] matrix into panels of `width` columns, [ceil(n / width), k, width], padded with zeros.
+/// Cuts [..., k, n] matrices into panels of `width` columns, [..., ceil(n / width), k, width], padded with zeros.
 struct PackWeights {
   static constexpr std::string_view name = "pack_weights";
   int64_t width = 1;
@@ -180,18 +185,34 @@ struct Window {
   /// Before each spatial axis, then after each.
   Shape pads;
   static void fields(auto& op, auto&& f) { f("strides", op.strides), f("dilations", op.dilations), f("pads", op.pads); }
+  /// Fails unless it is valid for this many spatial axes.
+  void check(size_t rank) const;
 };
 
-/// The weights are [outputs, channels / groups, window...].
+/// The weights are [outputs, channels / groups, window...], or with `outputs_last` [channels / groups, window...,
+/// outputs].
 struct Conv {
   static constexpr std::string_view name = "conv";
   Window window;
   int64_t groups = 1;
-  static void fields(auto& op, auto&& f) { Window::fields(op.window, f), f("groups", op.groups); }
+  bool outputs_last = false;
+  static void fields(auto& op, auto&& f) {
+    Window::fields(op.window, f), f("groups", op.groups), f("outputs_last", op.outputs_last);
+  }
   Formula operator()(Sizes& sizes, const Formula& x, const Formula& weights) const;
 };
 
-/// `kind` is max, mean, or padded_mean, which counts padding as zeros.
+/// `conv` by packed matrices [groups, window * channels / groups, columns]. It gives [batch, groups, columns, ...].
+struct PackedConv {
+  static constexpr std::string_view name = "packed_conv";
+  Window window;
+  Shape size;
+  int64_t columns = 0;
+  static void fields(auto& op, auto&& f) { Window::fields(op.window, f), f("size", op.size), f("columns", op.columns); }
+  Formula operator()(Sizes& sizes, const Formula& x, const Formula& panels) const;
+};
+
+/// `kind` is max, sum, mean, or padded_mean, which counts padding as zeros.
 struct Pool {
   static constexpr std::string_view name = "pool";
   std::string kind = "max";
@@ -203,6 +224,61 @@ struct Pool {
     f("kind", op.kind), f("size", op.size), Window::fields(op.window, f), f("round_up", op.round_up);
   }
   Formula operator()(Sizes& sizes, const Formula& x) const;
+};
+
+// Operators with no formula
+
+/// One of `builtin_names`. support/builtins.h says what each takes and gives.
+struct Native {
+  static constexpr std::string_view name = "native";
+  std::string kind = "running_sum";
+  Dim count;
+  static void fields(auto& op, auto&& f) { f("kind", op.kind), f("count", op.count); }
+  TensorType operator()(Sizes& checks, std::span<const TensorType> args) const;
+  gamut::Builtin builtin() const;
+  /// Those of a `BuiltinCall`.
+  Shape sizes(std::span<const TensorType> args) const;
+};
+
+/// Gives the computed dim `size` the value of one element of its argument, for the calls that follow. It is never
+/// dropped as unused.
+struct Measure {
+  static constexpr std::string_view name = "measure";
+  Dim size;
+  int64_t element = 0;
+  static void fields(auto& op, auto&& f) { f("size", op.size), f("element", op.element); }
+  TensorType operator()(Sizes& sizes, std::span<const TensorType> args) const;
+};
+
+/// Calls `body` up to `limit` times, with its dim `counter` counting from 0. The body's first `carried` outputs become
+/// its inputs in the next iteration, and its other outputs are collected. It gives the last values of `own_sizes`.
+struct Loop {
+  static constexpr std::string_view name = "loop";
+  Body body;
+  std::string counter;
+  Dim limit;
+  int64_t carried = 0;
+  /// Whether the loop also ends when its first carried value, an i64, is not positive.
+  bool conditional = false;
+  static void fields(auto& op, auto&& f) {
+    f("counter", op.counter), f("limit", op.limit), f("carried", op.carried), f("conditional", op.conditional),
+        f("body", op.body);
+  }
+  TensorType operator()(Sizes& sizes, std::span<const TensorType> args) const;
+  /// The counter, then each axis of a carried input that is a dim of the body alone, and so may change.
+  Shape own_sizes(const Facts& outer) const;
+  /// What the carried `tensors` set those after the counter to.
+  Shape values_of(const Shape& own, std::span<const TensorType> tensors) const;
+};
+
+/// The elements that a loop carried or collected in one of its body's outputs. Their number is checked on each call.
+struct Result {
+  static constexpr std::string_view name = "result";
+  int64_t output = 0;
+  DType dtype = f32;
+  Shape shape;
+  static void fields(auto& op, auto&& f) { f("output", op.output), f("dtype", op.dtype), f("shape", op.shape); }
+  TensorType operator()(Sizes& sizes, std::span<const TensorType> args) const;
 };
 
 }  // namespace gamut::ops

@@ -42,7 +42,17 @@ Expr guarded_load(Sizes& sizes, const Formula& x, const Index& index, int64_t ax
 
 }  // namespace
 
-Formula Cast::operator()(Sizes& /*sizes*/, const Formula& x) const { return {x.axes, cast(to, x.body)}; }
+Formula Cast::operator()(Sizes& /*sizes*/, const Formula& x) const {
+  return {x.axes, bits ? bitcast(to, x.body) : cast(to, x.body)};
+}
+
+Formula Store::operator()(Sizes& /*sizes*/, const Formula& x) const {
+  for (int64_t axis : inner) {
+    if (axis < 0 || axis >= x.rank() || std::ranges::count(inner, axis) > 1)
+      fail("its inner axes must be distinct axes");
+  }
+  return x;
+}
 
 Formula Custom::operator()(Sizes& sizes, std::span<const Formula> args) const {
   if (!formula) fail("it needs a formula");
@@ -88,11 +98,25 @@ Formula Reshape::operator()(Sizes& sizes, const Formula& x) const {
   require_sizes(sizes, shape);
   Shape from = x.shape();
   sizes.same(product(from), product(shape));
-  // Axes that both shapes begin with pass straight through, which spares the prover a symbolic division.
-  int64_t shared = std::ranges::mismatch(from, shape).in1 - from.begin();
   return compute(shape, [&](const Index& index) {
-    Dim offset = flatten(part(index, shared), part(shape, shared));
-    return x(joined(part(index, 0, shared), unflatten(offset, part(from, shared))));
+    // Runs of axes that hold the same elements are mapped on their own, which spares the prover symbolic divisions.
+    Index source;
+    int64_t done = 0;
+    auto map_run = [&](int64_t from_end, int64_t end) {
+      Dim offset = flatten(part(index, done, end), part(shape, done, end));
+      append(source, unflatten(offset, part(from, std::ssize(source), from_end)));
+      done = end;
+    };
+    for (int64_t end = 1; end < std::ssize(shape); ++end) {
+      Dim size = product(part(shape, done, end));
+      for (int64_t from_end = std::ssize(source); from_end <= x.rank(); ++from_end) {
+        if (product(part(from, std::ssize(source), from_end)) != size) continue;
+        map_run(from_end, end);
+        break;
+      }
+    }
+    map_run(x.rank(), std::ssize(shape));
+    return x(source);
   });
 }
 

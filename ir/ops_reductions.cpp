@@ -53,8 +53,8 @@ Formula product_of(Sizes& sizes, const Formula& a, const Formula& b, const std::
 }
 
 /// `x` less the largest element of its row, so that no exponential overflows.
-Formula below_peak(const Rows& rows, const Formula& x) {
-  return {x.axes, x.body - rows.reduce(Prim::larger, x, x.axes, "peak")};
+Formula below_peak(const Rows& rows, const Formula& x, Prim larger = Prim::larger) {
+  return {x.axes, x.body - rows.reduce(larger, x, x.axes, "peak")};
 }
 
 }  // namespace
@@ -90,14 +90,14 @@ Formula LayerNorm::operator()(Sizes& /*sizes*/, const Formula& x) const {
 Formula MatMul::operator()(Sizes& sizes, const Formula& a, const Formula& b) const { return product_of(sizes, a, b); }
 
 Formula PackWeights::operator()(Sizes& /*sizes*/, const Formula& weights) const {
-  if (weights.rank() != 2 || width < 1) fail("it needs a matrix and a positive width");
-  const Dim& columns = weights.dim(1);
-  return compute({ceil_div(columns, width), weights.dim(0), width},
-                 [&](const Dim& panel, const Dim& row, const Dim& lane) {
-                   Dim column = panel * width + lane;
-                   if (columns % width == 0) return weights(row, column);
-                   return select(below(column, columns), weights(row, min(column, columns - 1)), 0);
-                 });
+  if (weights.rank() < 2 || width < 1) fail("it needs a matrix and a positive width");
+  const Dim& columns = weights.dim(-1);
+  Shape shape = joined(part(weights.shape(), 0, -2), {ceil_div(columns, width), weights.dim(-2), width});
+  return compute(shape, [&](const Index& index) {
+    auto at = [&](const Dim& column) { return weights(joined(part(index, 0, -3), {index.end()[-2], column})); };
+    Dim column = index.end()[-3] * width + index.back();
+    return columns % width == 0 ? at(column) : select(below(column, columns), at(min(column, columns - 1)), 0);
+  });
 }
 
 Formula PackedMatMul::operator()(Sizes& sizes, const Formula& a, const Formula& panels) const {
@@ -117,14 +117,16 @@ Formula Attention::operator()(Sizes& sizes, std::span<const Formula> args) const
     return keep(args.size() == 4 ? at(dots) * scale + at(args[3]) : at(dots) * scale, "scores");
   });
   Rows rows(scores, {-1});
-  Formula powers{scores.axes, keep(exp(below_peak(rows, scores).body), "powers")};
+  // With `max`, a row whose softmax is NaN has no power other than NaN and 0.
+  Expr power = exp(below_peak(rows, scores, zero_if_nan ? Prim::max : Prim::larger).body);
+  Formula powers{scores.axes, keep(zero_if_nan ? select(0 < power, power, 0) : power, "powers")};
   Formula totals = compute(rows.collapsed(shape), [&](const Index& index) {
     // A row's total is at least 1 unless it has no keys, and then the result must be 0.
     return keep(1 / max(rows.reduce(Prim::add, powers, index, "total"), 1), "inverse");
   });
   Formula mix = product_of(sizes, powers, args[2], "mix");
   Expr inverse = totals(sizes.broadcast_index(totals.shape(), mix.axes));
-  return {mix.axes, zero_if_nan ? select(apply(Prim::is_nan, {inverse}), 0, mix.body * inverse) : mix.body * inverse};
+  return {mix.axes, mix.body * inverse};
 }
 
 }  // namespace gamut::ops

@@ -10,13 +10,11 @@ class Slider {
   Slider(Sizes& sizes, const Formula& x, const Window& window, Shape extents, bool round_up)
       : facts_(sizes.facts()), x_(x), window_(window), extents_(std::move(extents)) {
     size_t rank = extents_.size();
-    if (x.axes.size() != rank + 2 || window.strides.size() != rank || window.dilations.size() != rank ||
-        window.pads.size() != 2 * rank) {
-      fail("its window, strides, dilations and pads must match the spatial axes of {}", x.type());
-    }
+    if (x.axes.size() != rank + 2) fail("its window must match the spatial axes of {}", x.type());
+    window.check(rank);
     for (size_t axis = 0; axis < rank; ++axis) {
       int64_t stride = window.strides[axis];
-      if (stride < 1 || window.dilations[axis] < 1) fail("its strides and dilations must be positive");
+      sizes.require(at_most(1, extents_[axis]));
       const Dim &size = length(axis), &before = window.pads[axis];
       Dim reach = (extents_[axis] - 1) * window.dilations[axis] + 1, padded = size + before + window.pads[rank + axis];
       sizes.require(at_most(1, size));
@@ -36,18 +34,30 @@ class Slider {
     for (size_t axis = 0; axis < tap.size(); ++axis) {
       index.push_back(clamp(place(axis, position, tap), 0, length(axis) - 1));
     }
-    return where_inside(position, tap, false, x_(index), padding);
+    Expr value = x_(index);
+    // One test for all axes keeps it out of the loop over channels.
+    std::optional<Dim> margin;
+    for (size_t axis = 0; axis < tap.size(); ++axis) {
+      Dim at = place(axis, position, tap);
+      for (const Dim& room : {at, length(axis) - 1 - at}) {
+        if (!facts_.proves(at_most(0, room))) margin = margin ? min(*margin, room) : room;
+      }
+    }
+    return margin ? select(below(*margin, 0), padding, value) : value;
   }
 
-  /// `inside` if the tap lands on the tensor, or on it and its padding, and otherwise `outside`.
-  Expr where_inside(const Index& position, const Index& tap, bool with_padding, Expr inside,
-                    const Expr& outside) const {
-    for (size_t axis = 0; axis < tap.size(); ++axis) {
-      Dim at = place(axis, position, tap), end = length(axis) + (with_padding ? window_.pads[tap.size() + axis] : 0);
-      if (!with_padding && !facts_.proves(at_most(0, at))) inside = select(below(at, 0), outside, inside);
-      if (!facts_.proves(at_most(at + 1, end))) inside = select(below(at, end), inside, outside);
+  /// How many taps of the window at `position` land on the tensor, or on it and its padding.
+  Dim taps_inside(const Index& position, bool with_padding) const {
+    Dim count = 1;
+    for (size_t axis = 0; axis < position.size(); ++axis) {
+      Dim start = place(axis, position, Index(position.size(), 0));
+      auto taps_before = [&](const Dim& end) {
+        return clamp(ceil_div(end - start, window_.dilations[axis]), 0, extents_[axis]);
+      };
+      count = count * (with_padding ? taps_before(length(axis) + window_.pads[position.size() + axis])
+                                    : taps_before(length(axis)) - taps_before(0));
     }
-    return inside;
+    return count;
   }
 
  private:
@@ -64,9 +74,19 @@ class Slider {
 
 }  // namespace
 
-Formula Conv::operator()(Sizes& sizes, const Formula& x, const Formula& weights) const {
-  require_rank(weights, 3);
+void Window::check(size_t rank) const {
+  if (strides.size() != rank || dilations.size() != rank || pads.size() != 2 * rank) {
+    fail("its strides, dilations and pads must match its {} spatial axes", rank);
+  }
+  for (size_t axis = 0; axis < rank; ++axis) {
+    if (strides[axis] < 1 || dilations[axis] < 1) fail("its strides and dilations must be positive");
+  }
+}
+
+Formula Conv::operator()(Sizes& sizes, const Formula& x, const Formula& given) const {
+  require_rank(given, 3);
   if (groups < 1) fail("it needs at least one group");
+  Formula weights{outputs_last ? joined({given.axes.back()}, part(given.axes, 0, -1)) : given.axes, given.body};
   Slider slider(sizes, x, window, part(weights.shape(), 2), false);
   const Dim &outputs = weights.dim(0), &inputs = weights.dim(1);
   sizes.same(x.dim(1), inputs * groups);
@@ -80,8 +100,25 @@ Formula Conv::operator()(Sizes& sizes, const Formula& x, const Formula& weights)
   });
 }
 
+Formula PackedConv::operator()(Sizes& sizes, const Formula& x, const Formula& panels) const {
+  if (panels.rank() != 4 || columns < 0) fail("it needs packed weights and a number of columns");
+  Slider slider(sizes, x, window, size, false);
+  const Dim &groups = panels.dim(0), &width = panels.dim(3);
+  Shape patch = joined(size, {x.dim(1) / groups});
+  sizes.same(panels.dim(2), product(patch));
+  sizes.require(at_most(columns, panels.dim(1) * width));
+  return compute(joined({x.dim(0), groups, columns}, slider.positions()), [&](const Index& index) {
+    return reduce(Prim::add, patch, [&](const Index& r) {
+      Index leading{index[0], index[1] * patch.back() + r.back()};
+      return slider.read(leading, part(index, 3), part(r, 0, -1), literal(x.dtype(), 0.0)) *
+             panels(index[1], index[2] / width, flatten(r, patch), index[2] % width);
+    });
+  });
+}
+
 Formula Pool::operator()(Sizes& sizes, const Formula& x) const {
-  if (kind != "max" && kind != "mean" && kind != "padded_mean") fail("its kind must be max, mean or padded_mean");
+  if (kind != "max" && kind != "sum" && kind != "mean" && kind != "padded_mean")
+    fail("its kind must be max, sum, mean or padded_mean");
   Slider slider(sizes, x, window, {size.begin(), size.end()}, round_up);
   Prim prim = kind == "max" ? Prim::max : Prim::add;
   Expr nothing = literal(x.dtype(), identity_of(prim, x.dtype()));
@@ -89,10 +126,8 @@ Formula Pool::operator()(Sizes& sizes, const Formula& x) const {
     Index position = part(index, 2);
     Expr combined = reduce(prim, slider.extents(),
                            [&](const Index& tap) { return slider.read(part(index, 0, 2), position, tap, nothing); });
-    if (kind == "max") return combined;
-    return combined / reduce(Prim::add, slider.extents(), [&](const Index& tap) {
-             return slider.where_inside(position, tap, kind == "padded_mean", literal(x.dtype(), 1.0), nothing);
-           });
+    if (!kind.ends_with("mean")) return combined;
+    return combined / cast(x.dtype(), index_value(slider.taps_inside(position, kind == "padded_mean")));
   });
 }
 

@@ -20,6 +20,8 @@ using DeferredData = std::map<std::string, Deferred>;
 class FunctionParser {
  public:
   FunctionParser(Lexer& lexer, DeferredData& data) : lexer_(lexer), data_(data), builder_(lexer.name()) {}
+  FunctionParser(Lexer& lexer, DeferredData& data, Builder& outer)
+      : lexer_(lexer), data_(data), builder_(lexer.name(), outer) {}
 
   Function parse() {
     lexer_.expect("(");
@@ -39,6 +41,11 @@ class FunctionParser {
   bool keyword(std::string_view word) {
     Lexer ahead = lexer_;
     return ahead.accept(word) && !ahead.at("=") && !ahead.at(":") && lexer_.accept(word);
+  }
+
+  bool keyword_before_range(std::string_view word) {
+    Lexer ahead = lexer_;
+    return ahead.accept(word) && ahead.accept("=") && (ahead.at_number() || ahead.at(":")) && lexer_.accept(word);
   }
 
   Lexer::Resolver symbols() {
@@ -81,11 +88,20 @@ class FunctionParser {
     DType type = dtype();
     std::vector<std::string> denotations;
     Shape dims = bracketed([&] {
-      Dim dim = lexer_.dim([&](const std::string& symbol) { return builder_.dim(symbol); });
+      Dim dim = lexer_.dim([&](const std::string& symbol) {
+        return builder_.function().nested ? computed(symbol) : builder_.dim(symbol);
+      });
       denotations.push_back(origin());
       return dim;
     });
     define(name, builder_.input(name, type, dims, denotations));
+  }
+
+  Dim computed(const std::string& name) {
+    if (!builder_.facts().find(name) && builder_.computed_dim(name, {}).name() != name) {
+      fail("there is another dim named '{}'", name);
+    }
+    return Dim::symbol(name);
   }
 
   void output() {
@@ -116,6 +132,7 @@ class FunctionParser {
       Dim symbol = builder_.value_of(input, element.size() == 1 ? element[0] : -1);
       if (symbol.name() != name) fail("the dim for that value is named {}", symbol);
     }
+    if (keyword_before_range("computed")) computed(name);
     std::string range;
     if (lexer_.accept("=")) {
       while (lexer_.at_number() || lexer_.at(":")) range += lexer_.accept(":") ? ":" : lexer_.number_text();
@@ -202,6 +219,12 @@ class FunctionParser {
                    [&](Axes& axes) { axes = bracketed([&] { return lexer_.integer(); }); },
                    [&](Dim& dim) { dim = lexer_.dim(symbols()); }, [&](Shape& dims) { dims = shape(); },
                    [&](DType& type) { type = dtype(); },
+                   [&](Body& body) {
+                     lexer_.expect("fn");
+                     lexer_.nested([&] {
+                       body = std::make_shared<const Function>(FunctionParser(lexer_, data_, builder_).parse());
+                     });
+                   },
                    [&](std::optional<Formula>& formula) {
                      formula = canonical(parse_formula(lexer_, symbols(), map(args, &Tensor::type)));
                    }},

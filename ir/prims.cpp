@@ -19,6 +19,15 @@ constexpr auto table = std::to_array<PrimInfo>({
     {Prim::tanh, "tanh", 1, floats},
     {Prim::sin, "sin", 1, floats},
     {Prim::cos, "cos", 1, floats},
+    {Prim::tan, "tan", 1, floats},
+    {Prim::asin, "asin", 1, floats},
+    {Prim::acos, "acos", 1, floats},
+    {Prim::atan, "atan", 1, floats},
+    {Prim::sinh, "sinh", 1, floats},
+    {Prim::cosh, "cosh", 1, floats},
+    {Prim::asinh, "asinh", 1, floats},
+    {Prim::acosh, "acosh", 1, floats},
+    {Prim::atanh, "atanh", 1, floats},
     {Prim::floor, "floor", 1, floats},
     {Prim::ceil, "ceil", 1, floats},
     {Prim::round, "round", 1, floats},
@@ -33,6 +42,11 @@ constexpr auto table = std::to_array<PrimInfo>({
     {Prim::min, "min", 2, numbers},
     {Prim::max, "max", 2, numbers},
     {Prim::larger, "larger", 2, floats},
+    {Prim::bit_and, "bit_and", 2, integers},
+    {Prim::bit_or, "bit_or", 2, integers},
+    {Prim::bit_xor, "bit_xor", 2, integers},
+    {Prim::shift_left, "shift_left", 2, integers},
+    {Prim::shift_right, "shift_right", 2, integers},
     {Prim::equal, "equal", 2, any, true},
     {Prim::less, "less", 2, numbers, true},
     {Prim::less_equal, "less_equal", 2, numbers, true},
@@ -52,6 +66,15 @@ double on_reals(Prim prim, double a, double b) {
     case Prim::tanh: return std::tanh(a);
     case Prim::sin: return std::sin(a);
     case Prim::cos: return std::cos(a);
+    case Prim::tan: return std::tan(a);
+    case Prim::asin: return std::asin(a);
+    case Prim::acos: return std::acos(a);
+    case Prim::atan: return std::atan(a);
+    case Prim::sinh: return std::sinh(a);
+    case Prim::cosh: return std::cosh(a);
+    case Prim::asinh: return std::asinh(a);
+    case Prim::acosh: return std::acosh(a);
+    case Prim::atanh: return std::atanh(a);
     case Prim::floor: return std::floor(a);
     case Prim::ceil: return std::ceil(a);
     case Prim::round: return std::nearbyint(a);
@@ -71,7 +94,8 @@ double on_reals(Prim prim, double a, double b) {
 /// Wide enough for any result, which the caller then wraps.
 using Wide = __int128;
 
-Wide on_integers(Prim prim, Wide a, Wide b) {
+Wide on_integers(Prim prim, Wide a, Wide b, int64_t bits) {
+  Wide pattern = a & ((Wide{1} << bits) - 1);
   switch (prim) {
     case Prim::neg: return -a;
     case Prim::abs: return a < 0 ? -a : a;
@@ -81,6 +105,11 @@ Wide on_integers(Prim prim, Wide a, Wide b) {
     case Prim::mul: return static_cast<Wide>(static_cast<unsigned __int128>(a) * static_cast<unsigned __int128>(b));
     case Prim::div: return b == 0 ? 0 : a / b;
     case Prim::rem: return b == 0 ? 0 : a % b;
+    case Prim::bit_and: return a & b;
+    case Prim::bit_or: return a | b;
+    case Prim::bit_xor: return a ^ b;
+    case Prim::shift_left: return b < 0 || b >= bits ? 0 : pattern << b;
+    case Prim::shift_right: return b < 0 || b >= bits ? 0 : pattern >> b;
     case Prim::min:
     case Prim::logical_and: return std::min(a, b);
     case Prim::max:
@@ -124,7 +153,7 @@ Scalar compute_prim(Prim prim, DType dtype, Scalar a, Scalar b) {
   }
   auto widen = [&](Scalar x) { return dtype == DType::u64 ? Wide{static_cast<uint64_t>(x.integer)} : Wide{x.integer}; };
   if (info(prim).gives_bool) return test(prim, widen(a), widen(b));
-  return convert({static_cast<int64_t>(on_integers(prim, widen(a), widen(b)))}, i64, dtype);
+  return convert({static_cast<int64_t>(on_integers(prim, widen(a), widen(b), 8 * byte_size(dtype)))}, i64, dtype);
 }
 
 }  // namespace gamut

@@ -10,14 +10,6 @@ namespace {
 
 constexpr int64_t max_inline_elements = 16;
 
-std::string attribute_text(const Attribute& attribute) {
-  Overloaded show{[](const std::string& text) { return quote_if_needed(text); },
-                  [](const Axes& axes) { return fmt::format("[{}]", join(axes)); },
-                  [](const std::optional<Formula>& formula) { return formula ? to_string(*formula) : ""; },
-                  [](const auto& value) { return fmt::format("{}", value); }};
-  return fmt::format("{}={}", attribute.name, std::visit(show, attribute.value));
-}
-
 std::string origin_text(const std::string& origin) { return origin.empty() ? "" : " @" + quote(origin); }
 
 std::string input_text(const Input& input) {
@@ -32,6 +24,13 @@ std::string input_text(const Input& input) {
 std::string symbol_text(const Symbol& symbol) {
   std::string text = "  dim " + quote_if_needed(symbol.name);
   if (symbol.source) text += fmt::format(" from {}[{}]", quote_if_needed(symbol.source->input), symbol.source->element);
+  if (symbol.computed) {
+    auto end = [](int64_t bound) {
+      return bound < -max_elements || bound > max_elements ? std::nullopt : std::optional(bound);
+    };
+    return text +
+           fmt::format(" computed = {}\n", Range{end(symbol.bounds.low), symbol.stated.opt, end(symbol.bounds.high)});
+  }
   if (symbol.stated != Range{}) text += fmt::format(" = {}", symbol.stated);
   return text + "\n";
 }
@@ -39,10 +38,15 @@ std::string symbol_text(const Symbol& symbol) {
 class Printer {
  public:
   std::string function(const Function& function) {
+    const Facts* outer = std::exchange(facts_, &function.facts);
     std::string text =
         fmt::format("\nfn {}({}) {{\n", quote_if_needed(function.name), join(function.inputs, ", ", input_text));
-    text += join(function.facts.symbols(), "", symbol_text);
+    // A body inherits what is known around it.
+    for (const Symbol& symbol : function.facts.symbols()) {
+      if (!outer || !outer->find(symbol.name)) text += symbol_text(symbol);
+    }
     for (const Condition& condition : function.facts.conditions()) {
+      if (outer && outer->proves(condition)) continue;
       text += fmt::format("  require {}{}\n", condition, origin_text(condition.origin));
     }
     for (const TypicalShape& shape : function.typical) {
@@ -67,6 +71,7 @@ class Printer {
     auto output_text = [&](const Output& output) {
       return fmt::format("{} = {}", quote_if_needed(output.name), names[output.node]);
     };
+    facts_ = outer;
     return text + fmt::format("  return {}\n}}\n", join(function.outputs, ", ", output_text));
   }
 
@@ -82,7 +87,16 @@ class Printer {
   }
 
  private:
-  static std::string call(const Node& node, const std::vector<std::string>& names) {
+  std::string attribute_text(const Attribute& attribute) {
+    Overloaded show{[](const std::string& text) { return quote_if_needed(text); },
+                    [](const Axes& axes) { return fmt::format("[{}]", join(axes)); },
+                    [](const std::optional<Formula>& formula) { return formula ? to_string(*formula) : ""; },
+                    [&](const Body& body) { return function(*body); },
+                    [](const auto& value) { return fmt::format("{}", value); }};
+    return fmt::format("{}={}", attribute.name, std::visit(show, attribute.value));
+  }
+
+  std::string call(const Node& node, const std::vector<std::string>& names) {
     std::vector<std::string> parts = map(node.args, [&](NodeId id) { return names[id]; });
     for (const Attribute& attribute : node.op.attributes) {
       if (!contains(Op(node.op.name).attributes, attribute)) parts.push_back(attribute_text(attribute));
@@ -102,6 +116,7 @@ class Printer {
     return fmt::format("[{}]", join(elements));
   }
 
+  const Facts* facts_ = nullptr;
   std::vector<Array> data_;
   std::unordered_map<Array, size_t, Array::Hash> numbers_;
 };

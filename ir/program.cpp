@@ -18,8 +18,8 @@ Dim Kernel::work() const {
     int64_t operations = stage.reduces() ? 1 : 0;
     for (const Expr& node : find_all(stage.body(), Expr::Kind::prim)) {
       constexpr int64_t in_a_series = 16;
-      bool series = contains(std::array{Prim::exp, Prim::log, Prim::erf, Prim::tanh, Prim::sin, Prim::cos, Prim::pow},
-                             node->prim);
+      bool series =
+          (node->prim >= Prim::exp && node->prim <= Prim::atanh && node->prim != Prim::sqrt) || node->prim == Prim::pow;
       operations += series ? in_a_series : 1;
     }
     total = total + steps * std::max<int64_t>(operations, 1);

@@ -2,6 +2,7 @@
 
 #include <gamut/ir/graph.h>
 #include <gamut/ir/stages.h>
+#include <gamut/support/builtins.h>
 
 #include <string>
 #include <vector>
@@ -28,11 +29,16 @@ struct Kernel {
 };
 
 struct Buffer {
-  enum class Kind : uint8_t { input, output, constant, temporary };
+  enum class Kind : uint8_t { input, output, constant, temporary, view };
   Kind kind;
-  /// Its place among the function's inputs or outputs, or among the program's constants.
+  /// Its place among the function's inputs or outputs, or among the program's constants. For a view, the buffer that it
+  /// is part of.
   size_t index = 0;
   TensorType type;
+  /// Whether its memory comes from `step::Reserve`, and is not planned on entry.
+  bool grows = false;
+  /// Of a view, in elements.
+  Dim offset{};
 
   Dim bytes() const { return type.size() * byte_size(type.dtype); }
 };
@@ -50,15 +56,90 @@ struct KernelCall {
   std::string failure{};
   /// The call is made only if this holds.
   Condition when{};
+  /// What is known where it is made, which in the body of a loop is more than the routine's facts say.
+  std::shared_ptr<const Facts> facts{};
 };
 
-/// A function as a sequence of kernel calls.
+/// What a routine does, in order. Buffers and calls are given by their places in it.
+namespace step {
+
+struct Launch {
+  size_t call;
+};
+
+struct Native {
+  Builtin builtin;
+  DType dtype;
+  Shape sizes;
+  /// The arguments, then the result.
+  std::vector<size_t> buffers;
+};
+
+/// Ends the call with `message` unless the condition holds.
+struct Check {
+  Condition condition;
+  std::string message;
+};
+
+/// Gives all the symbols new values at once.
+struct Set {
+  Shape symbols, values;
+};
+
+/// Sets a symbol to an element of an i64 buffer.
+struct Read {
+  Dim symbol;
+  size_t buffer;
+  int64_t element;
+};
+
+/// Fills an i64 buffer.
+struct Write {
+  size_t buffer;
+  Shape values;
+};
+
+/// Makes room in a buffer that grows, keeping what it holds.
+struct Reserve {
+  size_t buffer;
+  Dim elements;
+};
+
+struct Copy {
+  size_t from, to;
+  Dim elements;
+};
+
+/// Exchanges the memory of two buffers that grow.
+struct Swap {
+  size_t a, b;
+};
+
+/// Repeats the steps up to its `End`.
+struct While {
+  Condition condition;
+};
+
+struct End {};
+
+using Any = std::variant<Launch, Native, Check, Set, Read, Write, Reserve, Copy, Swap, While, End>;
+
+}  // namespace step
+
+/// A function as a sequence of kernel calls and the steps between them.
 struct Routine {
-  /// The function's name, inputs and sizes, without its calls.
+  /// The function's name, inputs and sizes, those of its loops included, without its calls.
   Function signature;
   std::vector<std::pair<std::string, TensorType>> outputs{};
   std::vector<Buffer> buffers{};
   std::vector<KernelCall> calls{};
+  /// Made before any memory is given.
+  std::vector<step::Check> entry_checks{};
+  std::vector<step::Any> steps{};
+
+  size_t base_of(size_t buffer) const {
+    return buffers[buffer].kind == Buffer::Kind::view ? buffers[buffer].index : buffer;
+  }
 };
 
 struct Program {
@@ -73,8 +154,9 @@ struct MemoryPlan {
   static constexpr int64_t alignment = 64;
   /// The size of each slot in bytes, a multiple of the alignment.
   Shape slots;
-  /// By buffer, for the temporary ones.
+  /// By buffer, for the temporary ones. For one that grows, it is a cell outside the arena.
   std::vector<size_t> slot_of;
+  size_t cells = 0;
 
   Dim bytes() const;
 };

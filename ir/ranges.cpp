@@ -187,7 +187,7 @@ void apply_flag(std::span<Function> functions, const std::string& flag, const st
     try {
       apply(function);
     } catch (const NoMatch& error) {
-      if (++unmatched == functions.size()) fail("{}: {}", flag, error.what());
+      if (++unmatched == functions.size()) throw NoMatch(fmt::format("{}: {}", flag, error.what()));
     } catch (const Error& error) {
       fail("{}: {}", flag, error.what());
     }
@@ -227,20 +227,25 @@ Dim value_symbol(Facts& facts, const Input& input, int64_t element) {
   return facts.declare({.name = name, .bounds = {}, .source = ValueSource{input.name, element}});
 }
 
-void apply_ranges(std::span<Function> functions, const Ranges& ranges) {
+void apply_ranges(std::span<Function> functions, const Ranges& ranges, Ranges* later) {
   if (!ranges.shape_inputs && !ranges.values.empty()) fail("--value and --no-shape-inputs contradict each other");
-  auto apply_each = [&](std::string_view flag, const std::vector<std::string>& texts,
+  auto apply_each = [&](std::string_view flag, std::vector<std::string> Ranges::* texts,
                         void (*apply)(Function&, const std::string&)) {
-    for (const std::string& text : texts) {
-      apply_flag(functions, fmt::format("{} {}", flag, text), [&](Function& function) { apply(function, text); });
+    for (const std::string& text : ranges.*texts) {
+      try {
+        apply_flag(functions, fmt::format("{} {}", flag, text), [&](Function& function) { apply(function, text); });
+      } catch (const NoMatch&) {
+        if (!later || texts == &Ranges::values) throw;
+        (later->*texts).push_back(text);
+      }
     }
   };
   apply_flag(functions, "--minShapes, --optShapes and --maxShapes",
              [&](Function& function) { apply_profiles(function, ranges.profiles); });
-  apply_each("--dim", ranges.dims, apply_dim);
-  apply_each("--value", ranges.values, apply_value);
-  apply_each("--require", ranges.requirements, apply_requirement);
-  apply_each("--at", ranges.at, [](Function& function, const std::string& text) {
+  apply_each("--dim", &Ranges::dims, apply_dim);
+  apply_each("--value", &Ranges::values, apply_value);
+  apply_each("--require", &Ranges::requirements, apply_requirement);
+  apply_each("--at", &Ranges::at, [](Function& function, const std::string& text) {
     TypicalShape shape = parse_shape(function.facts, text);
     complete_shape(function.facts, shape.sizes);
     function.typical.push_back(shape);

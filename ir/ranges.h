@@ -35,6 +35,7 @@ Dim value_symbol(Facts& facts, const Input& input, int64_t element);
 
 /// Narrows the sizes of each function by the ranges that concern it. A flag that concerns none is an error.
 /// The types of calls are left as they were, which is right but not as simple as it could be.
-void apply_ranges(std::span<Function> functions, const Ranges& ranges);
+/// With `later`, a --dim, --require or --at that concerns none is put there instead.
+void apply_ranges(std::span<Function> functions, const Ranges& ranges, Ranges* later = nullptr);
 
 }  // namespace gamut

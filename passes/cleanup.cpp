@@ -3,24 +3,13 @@
 #include <gamut/passes/passes.h>
 #include <gamut/support/functional.h>
 
-#include <unordered_map>
-
 namespace gamut {
 namespace {
-
-bool inflates_storage(Tensor call) {
-  auto bytes = [](Tensor value) { return value.type().size().offset() * byte_size(value.dtype()); };
-  constexpr int64_t negligible = 1 << 16;
-  int64_t before = 0;
-  for (Tensor arg : call.args()) before += bytes(arg);
-  return bytes(call) > 2 * before + negligible;
-}
 
 Tensor fold_call(Tensor call) {
   std::vector<Tensor> args = call.args();
   if (call.constant() || !std::ranges::all_of(args, &Tensor::constant)) return call;
-  if (!symbols_in(*call.node().formula).empty()) return call;
-  if (inflates_storage(call)) return call;  // a folded broadcast could turn one scalar into megabytes
+  if (!is_worth_folding(call.builder().function(), call.node())) return call;
   if (call.is(ops::Reshape::name)) {
     return call.builder().constant(args[0].constant()->reshaped(evaluate(call.shape(), {})));
   }
@@ -74,29 +63,15 @@ Tensor canonical_call(Tensor call) {
   return may_be_identity && call.type() == call.arg(0).type() ? call.arg(0) : call;
 }
 
-struct SameNode {
-  size_t operator()(Tensor value) const {
-    const Node& node = value.node();
-    size_t seed = value.constant() ? Array::Hash()(node.data) : std::hash<std::string>()(node.op.name);
-    for (NodeId arg : node.args) seed = hash_combine(seed, arg);
-    return seed;
-  }
-  bool operator()(Tensor a, Tensor b) const {
-    auto identity = [](const Node& node) { return std::tie(node.kind, node.args, node.op, node.data); };
-    return identity(a.node()) == identity(b.node());
-  }
-};
-
 }  // namespace
 
-Function specialize(const Function& function) { return rewrite(function, std::identity(), true); }
+Function specialize(const Function& function) { return rewrite(function, std::identity(), {.infer_again = true}); }
 Function eliminate_dead_code(const Function& function) { return rewrite(function, std::identity()); }
 Function fold_constants(const Function& function) { return rewrite(function, fold_call); }
 Function canonicalize(const Function& function) { return rewrite(function, canonical_call); }
 
 Function eliminate_common_subexpressions(const Function& function) {
-  std::unordered_map<Tensor, Tensor, SameNode, SameNode> first;
-  return rewrite(function, [&](Tensor value) { return first.emplace(value, value).first->second; });
+  return rewrite(function, std::identity(), {.share_equal_nodes = true});
 }
 
 }  // namespace gamut

@@ -1,27 +1,51 @@
 #include <gamut/ir/builder.h>
 #include <gamut/passes/passes.h>
 
-#include <numeric>
-
 namespace gamut {
 namespace {
 
 Tensor swap_last_axes(Tensor x) {
-  Axes order(x.rank());
-  std::iota(order.begin(), order.end(), 0);
+  Axes order = axes_from(0, x.rank());
   std::swap(order.end()[-1], order.end()[-2]);
   return transpose(x, order);
+}
+
+Tensor channels_last(Tensor x) { return call(ops::Store{{1}}, {x}); }
+
+Tensor pack_product(Tensor product, int64_t lanes) {
+  Tensor weights = product.arg(1);
+  if (!weights.constant() || weights.rank() != 2 || weights.dim(1).offset() < lanes) return product;
+  return call(ops::PackedMatMul{weights.dim(1).offset()}, {product.arg(0), call(ops::PackWeights{lanes}, {weights})});
+}
+
+Tensor pack_convolution(Tensor value, ops::Conv conv, int64_t lanes) {
+  Tensor x = value.arg(0), weights = value.arg(1);
+  if (conv.outputs_last || !weights.dim(0).is_constant() || weights.type().size() == 0) return value;
+  int64_t rank = weights.rank(), columns = weights.dim(0).offset() / conv.groups;
+  if (weights.dim(1) == 1 && columns == 1) {
+    conv.outputs_last = true;
+    Axes order = axes_from(1, rank);
+    order.push_back(0);
+    return call(conv, {channels_last(x), transpose(weights, order)});
+  }
+  // An image's few channels are read where they lie.
+  constexpr int64_t few = 4;
+  if (!x.dim(1).is_constant() || x.dim(1).offset() > few) x = channels_last(x);
+  Shape size(weights.shape().begin() + 2, weights.shape().end());
+  Tensor grouped = reshape(weights, {conv.groups, columns, weights.dim(1), product(size)});
+  Tensor matrices = reshape(transpose(grouped, {0, 3, 2, 1}), {conv.groups, product(size) * weights.dim(1), columns});
+  Tensor panels = call(ops::PackWeights{std::min(lanes, columns)}, {matrices});
+  return reshape(call(ops::PackedConv{conv.window, size, columns}, {x, panels}), value.shape());
 }
 
 }  // namespace
 
 Function pack_weights(const Function& function, const Target& target) {
   Function packed = rewrite(function, [&](Tensor value) {
-    if (!value.is(ops::MatMul::name) || !is_float(value.dtype())) return value;
-    Tensor weights = value.arg(1);
-    int64_t lanes = target.lanes(value.dtype());
-    if (!weights.constant() || weights.rank() != 2 || weights.dim(1).offset() < lanes) return value;
-    return call(ops::PackedMatMul{weights.dim(1).offset()}, {value.arg(0), call(ops::PackWeights{lanes}, {weights})});
+    int64_t lanes = std::min(target.lanes(value.dtype()), target.lanes(f32));
+    if (auto conv = value.as<ops::Conv>()) return pack_convolution(value, *conv, lanes);
+    if (value.is(ops::Pool::name)) return call(value.node().op, {channels_last(value.arg(0))});
+    return value.is(ops::MatMul::name) ? pack_product(value, lanes) : value;
   });
   return fold_constants(eliminate_common_subexpressions(packed));
 }

@@ -25,7 +25,7 @@ Function recognize_layer_norm(const Function& function);
 Function recognize_gelu(const Function& function);
 Function recognize_attention(const Function& function);
 
-/// Lays out the constant right-hand side of each product in panels one vector wide.
+/// Lays out the weights of each product and convolution in panels one vector wide, and images with channels last.
 Function pack_weights(const Function& function, const Target& target);
 /// Stores each attention bias that varies by query with the queries innermost, as that kernel's vectors run.
 Function transpose_biases(const Function& function);

@@ -4,6 +4,20 @@
 
 namespace gamut {
 
+namespace {
+
+Function run_with_bodies(Function function, const Pass& pass) {
+  for (Node& node : function.nodes) {
+    for (Attribute& attribute : node.op.attributes) {
+      Body* body = std::get_if<Body>(&attribute.value);
+      if (body) *body = std::make_shared<const Function>(run_with_bodies(**body, pass));
+    }
+  }
+  return pass.run(function);
+}
+
+}  // namespace
+
 std::vector<Pass> standard_passes(const Target& target, std::span<const Pass> extra) {
   std::vector<Pass> passes{
       {"dead-code", eliminate_dead_code},
@@ -30,7 +44,7 @@ std::vector<Pass> passes_named(std::span<const Pass> available, std::span<const 
 
 Module run_passes(Module module, std::span<const Pass> passes) {
   for (Function& function : module.functions) {
-    for (const Pass& pass : passes) function = pass.run(function);
+    for (const Pass& pass : passes) function = run_with_bodies(std::move(function), pass);
     verify(function);
   }
   return module;

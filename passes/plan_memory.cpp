@@ -43,33 +43,64 @@ class Slots {
   std::map<std::pair<Dim, Dim>, bool> covers_;
 };
 
+std::vector<size_t> buffers_used(const Routine& routine, const step::Any& any) {
+  using Buffers = std::vector<size_t>;
+  return std::visit(Overloaded{[&](const step::Launch& launch) {
+                                 Buffers used = routine.calls[launch.call].inputs;
+                                 used.push_back(routine.calls[launch.call].output);
+                                 return used;
+                               },
+                               [](const step::Native& native) { return native.buffers; },
+                               [](const step::Copy& copy) { return Buffers{copy.from, copy.to}; },
+                               [](const step::Swap& swap) { return Buffers{swap.a, swap.b}; },
+                               [](const auto& other) {
+                                 if constexpr (requires { other.buffer; }) return Buffers{other.buffer};
+                                 return Buffers{};
+                               }},
+                    any);
+}
+
+/// For each temporary buffer, the first and the last step that needs it.
+std::map<size_t, std::pair<size_t, size_t>> lifetimes(const Routine& routine) {
+  std::map<size_t, std::pair<size_t, size_t>> lives;
+  std::vector<size_t> open_loops;
+  for (size_t at = 0; at < routine.steps.size(); ++at) {
+    for (size_t used : buffers_used(routine, routine.steps[at])) {
+      size_t buffer = routine.base_of(used);
+      if (routine.buffers[buffer].kind == Buffer::Kind::temporary)
+        lives.try_emplace(buffer, at, at).first->second.second = at;
+    }
+    if (std::holds_alternative<step::While>(routine.steps[at])) open_loops.push_back(at);
+    if (!std::holds_alternative<step::End>(routine.steps[at])) continue;
+    // What a loop takes from outside, it needs again in its next iteration.
+    for (auto& [buffer, life] : lives) {
+      if (life.first < open_loops.back() && life.second > open_loops.back()) life.second = at;
+    }
+    open_loops.pop_back();
+  }
+  return lives;
+}
+
 }  // namespace
 
 MemoryPlan plan_memory(const Routine& routine) {
-  auto temporaries = [&](const KernelCall& call) {
-    std::vector<size_t> used = call.inputs;
-    used.push_back(call.output);
-    std::erase_if(used, [&](size_t buffer) { return routine.buffers[buffer].kind != Buffer::Kind::temporary; });
-    return used;
-  };
-  std::vector<const KernelCall*> last_use(routine.buffers.size());
-  for (const KernelCall& call : routine.calls) {
-    for (size_t buffer : temporaries(call)) last_use[buffer] = &call;
+  std::vector<std::vector<size_t>> starting(routine.steps.size()), ending(routine.steps.size());
+  for (const auto& [buffer, life] : lifetimes(routine)) {
+    starting[life.first].push_back(buffer);
+    ending[life.second].push_back(buffer);
   }
-
-  Slots slots(routine.signature.facts);
+  // Cells grow as needed, so they are slots of one size.
+  Slots slots(routine.signature.facts), cells(routine.signature.facts);
   std::vector<size_t> slot_of(routine.buffers.size());
-  std::vector<bool> placed(routine.buffers.size());
-  for (const KernelCall& call : routine.calls) {
-    for (size_t buffer : temporaries(call)) {
-      if (!placed[buffer]) slot_of[buffer] = slots.take(routine.buffers[buffer].bytes());
-      placed[buffer] = true;
+  for (size_t at = 0; at < routine.steps.size(); ++at) {
+    for (size_t index : starting[at]) {
+      const Buffer& buffer = routine.buffers[index];
+      slot_of[index] = buffer.grows ? cells.take(0) : slots.take(buffer.bytes());
     }
-    for (size_t buffer : temporaries(call)) {
-      if (last_use[buffer] == &call) slots.release(slot_of[buffer]);
-    }
+    for (size_t index : ending[at]) (routine.buffers[index].grows ? cells : slots).release(slot_of[index]);
   }
-  return {map(slots.sizes(), [](const Dim& bytes) { return round_up(bytes, MemoryPlan::alignment); }), slot_of};
+  return {map(slots.sizes(), [](const Dim& bytes) { return round_up(bytes, MemoryPlan::alignment); }), slot_of,
+          cells.sizes().size()};
 }
 
 }  // namespace gamut

@@ -17,8 +17,17 @@ namespace nb = nanobind;
 using namespace nb::literals;
 using DenseArray = nb::ndarray<nb::ro, nb::c_contig, nb::device::cpu>;
 
+/// NumPy has no bf16 of its own, and cannot export this one, so such arrays cross as their bits.
+nb::object numpy_bfloat16() { return nb::module_::import_("ml_dtypes").attr("bfloat16"); }
+
 /// `value` itself if it is dense and aligned, and otherwise a copy that is.
 DenseArray dense_array(const TensorInfo& input, nb::handle value) {
+  if (input.dtype == DType::bf16 && nb::getattr(value, "dtype", nb::none()).equal(numpy_bfloat16())) {
+    DenseArray bits = dense_array({input.name, DType::u16}, value.attr("view")("uint16"));
+    std::vector<size_t> shape(bits.shape_ptr(), bits.shape_ptr() + bits.ndim());
+    DLDataType dtype = to_dlpack(DType::bf16);
+    return {bits.data(), shape.size(), shape.data(), bits.cast(), nullptr, {dtype.code, dtype.bits, dtype.lanes}};
+  }
   DenseArray array;
   if (nb::try_cast(value, array, false) &&
       reinterpret_cast<uintptr_t>(array.data()) % std::max<size_t>(array.itemsize(), 1) == 0) {
@@ -39,7 +48,8 @@ DLTensor view_of(const DenseArray& array) {
   return view;
 }
 
-nb::ndarray<nb::numpy> new_array(const TensorInfo& output, std::span<const int64_t> shape) {
+/// An array, and its memory.
+std::pair<nb::object, std::span<char>> new_array(const TensorInfo& output, std::span<const int64_t> shape) {
   constexpr size_t alignment = 64;
   std::vector<size_t> extents(shape.begin(), shape.end());
   size_t bytes =
@@ -47,8 +57,12 @@ nb::ndarray<nb::numpy> new_array(const TensorInfo& output, std::span<const int64
   void* data = std::aligned_alloc(alignment, (bytes / alignment + 1) * alignment);
   if (!data) fail("out of memory for the {} bytes of output '{}'", bytes, output.name);
   nb::capsule owner(data, [](void* memory) noexcept { std::free(memory); });
-  DLDataType dtype = to_dlpack(output.dtype);
-  return {data, extents.size(), extents.data(), owner, nullptr, {dtype.code, dtype.bits, dtype.lanes}};
+  DLDataType dtype = to_dlpack(output.dtype == DType::bf16 ? DType::u16 : output.dtype);
+  nb::object array = nb::ndarray<nb::numpy>(data, extents.size(), extents.data(), owner, nullptr,
+                                            {dtype.code, dtype.bits, dtype.lanes})
+                         .cast();
+  if (output.dtype == DType::bf16) array = array.attr("view")(numpy_bfloat16());
+  return {array, {static_cast<char*>(data), bytes}};
 }
 
 /// A loaded model with as many C++ sessions as it has had calls at once. The GIL guards the idle ones.
@@ -68,15 +82,25 @@ class PythonSession {
     nb::dict results;
     Lease lease(*this);
     lease.session.plan(inputs);
+    auto add_result = [&](size_t i) {
+      const TensorInfo& output = function_.outputs[i];
+      auto [array, memory] = new_array(output, lease.session.output_shape(i));
+      results[nb::cast(output.name)] = array;
+      return memory;
+    };
     for (const TensorInfo& output : function_.outputs) {
-      std::span<const int64_t> shape = lease.session.output_shape(outputs.size());
-      nb::ndarray<nb::numpy> array = new_array(output, shape);
-      outputs.push_back(tensor_view(array.data(), output.dtype, shape));
-      results[nb::cast(output.name)] = array.cast();
+      results[nb::cast(output.name)] = nb::none();  // fixes the order
+      void* data = output.computed ? nullptr : add_result(outputs.size()).data();
+      outputs.push_back(tensor_view(data, output.dtype, lease.session.output_shape(outputs.size())));
     }
     {
       nb::gil_scoped_release unlocked;
       lease.session.run(inputs, outputs);
+    }
+    for (size_t i = 0; i < outputs.size(); ++i) {
+      if (!function_.outputs[i].computed) continue;
+      std::span<char> memory = add_result(i);
+      std::memcpy(memory.data(), lease.session.result(i).data, memory.size());
     }
     return results;
   }

@@ -31,6 +31,9 @@ struct Worker;
 /// `sizes[0]` is the number of threads.
 using HostFunction = int32_t (*)(Worker* worker, void* const* pointers, const int64_t* sizes, int64_t task);
 
+/// A service that returns 0, or 1 if memory ran out.
+using Request = int32_t (*)(Worker*, void* const* pointers, const int64_t* sizes);
+
 /// All that generated code may ask of the runtime.
 struct Services {
   /// Calls `function` once, as the kernel call with the number `call`.
@@ -40,6 +43,14 @@ struct Services {
   /// A kernel's scratch memory.
   void* (*allocate)(Worker*, size_t bytes);
   void (*release)(Worker*, void* memory);
+  /// The sizes are a `BuiltinCall`.
+  Request builtin;
+  /// Makes the run function's pointer number sizes[0] hold sizes[1] bytes, keeping its contents.
+  Request reserve;
+  /// Exchanges the memory of its pointers number sizes[0] and sizes[1].
+  Request swap;
+  /// Copies sizes[0] bytes from pointers[0] to pointers[1].
+  Request copy;
 };
 
 /// One thread's part in a call.
@@ -51,8 +62,9 @@ struct Worker {
 inline std::string plan_symbol(size_t function) { return "gamut_plan_" + std::to_string(function); }
 enum PlanResult : uint8_t { buffer_bytes, scratch_bytes_per_thread, first_output_dim };
 
-/// Does the work. It takes the same sizes, and these pointers, where the outputs follow the inputs.
+/// Does the work. It takes the same sizes, and these pointers, where the outputs follow the inputs and the cells
+/// follow those. It writes computed dims to `dims`, and the output axes that the plan gave as -1 to `results`.
 inline std::string run_symbol(size_t function) { return "gamut_run_" + std::to_string(function); }
-enum RunPointer : uint8_t { weights, buffers, first_input };
+enum RunPointer : uint8_t { weights, buffers, dims, results, first_input };
 
 }  // namespace gamut::abi

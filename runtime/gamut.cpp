@@ -105,3 +105,10 @@ int gamut_run(GamutSession* session, const DLTensor* inputs, size_t input_count,
               size_t output_count) {
   return guarded([&] { given(session, "session").session.run({inputs, input_count}, {outputs, output_count}); });
 }
+
+int gamut_result(const GamutSession* session, size_t output, DLTensor* result) {
+  return guarded([&] {
+    item(function_of(session).outputs, output, "output");
+    given(result, "result") = session->session.result(output);
+  });
+}

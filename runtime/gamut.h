@@ -50,13 +50,16 @@ int gamut_output_info(const GamutSession* session, size_t output, GamutTensorInf
 int gamut_input_range(const GamutSession* session, size_t input, size_t axis, GamutRange* range);
 
 /* Checks a call without running it, and describes its outputs in `outputs`, all but their data. Their shapes hold
- * until the session's next plan or run. `arena_bytes`, unless NULL, gets the working memory that the call needs. */
+ * until the session's next plan or run, and an axis that depends on data is -1. `arena_bytes`, unless NULL, gets the
+ * working memory that the call needs. */
 int gamut_plan(GamutSession* session, const DLTensor* inputs, size_t input_count, DLTensor* outputs,
                size_t output_count, int64_t* arena_bytes);
 
-/* Writes the results into the caller's `outputs`. */
+/* Writes the results into the caller's `outputs`. Those that the plan gave an axis of -1 must have NULL for data. */
 int gamut_run(GamutSession* session, const DLTensor* inputs, size_t input_count, const DLTensor* outputs,
               size_t output_count);
+/* Describes such an output of the last run. The session owns its data, which holds until the next plan or run. */
+int gamut_result(const GamutSession* session, size_t output, DLTensor* result);
 
 #ifdef __cplusplus
 }

@@ -17,6 +17,8 @@ struct DimInfo {
   size_t input = 0;
   int64_t position = 0;
   bool is_value = false;
+  /// Whether no input sets it, because the model works it out from data.
+  bool computed = false;
 };
 
 struct AxisInfo {
@@ -32,6 +34,8 @@ struct TensorInfo {
   std::string name;
   DType dtype = f32;
   std::vector<AxisInfo> axes{};
+  /// Whether it is an output whose shape depends on data, and so is known only after the call.
+  bool computed = false;
 };
 
 struct FailureInfo {
@@ -53,6 +57,8 @@ struct FunctionInfo {
   std::vector<CallInfo> calls{};
   /// For the largest call, or -1 if there is no largest.
   int64_t max_buffer_bytes = -1, max_scratch_bytes_per_thread = -1;
+  /// How many buffers, outputs aside, get their memory during a call.
+  size_t cells = 0;
 };
 
 /// What a compiled file says about itself.

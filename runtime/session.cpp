@@ -2,6 +2,7 @@
 #include <gamut/runtime/internal/arguments.h>
 #include <gamut/runtime/internal/crew.h>
 #include <gamut/runtime/session.h>
+#include <gamut/support/format.h>
 
 #include <sys/mman.h>
 
@@ -40,12 +41,15 @@ struct Session::State {
         function(model->manifest().functions[index]),
         plan(model->entry(abi::plan_symbol(index))),
         run(model->entry(abi::run_symbol(index))),
-        crew(threads),
         sizes(1 + function.dims.size(), threads),
-        pointers(abi::first_input + function.inputs.size() + function.outputs.size()) {
+        pointers(abi::first_input + function.inputs.size() + function.outputs.size() + function.cells),
+        cells(pointers),
+        crew(threads, cells) {
     for (const TensorInfo& output : function.outputs) shape_starts.push_back(shape_starts.back() + output.axes.size());
     planned.resize(shape_starts.back());
     pointers[abi::weights] = model->weights_;
+    pointers[abi::dims] = dims().data();
+    pointers[abi::results] = planned.data();
   }
 
   int64_t threads() const { return sizes[0]; }
@@ -54,10 +58,13 @@ struct Session::State {
   std::shared_ptr<const Model> model;
   const FunctionInfo& function;
   abi::HostFunction plan, run;
-  Crew crew;
   Arena arena;
   std::vector<int64_t> sizes;
   std::vector<void*> pointers;
+  Cells cells;
+  Crew crew;
+  /// Whether a run has succeeded since the last plan.
+  bool has_results = false;
   /// The results of `plan`, and where each output's shape starts among them.
   std::vector<int64_t> planned;
   std::vector<size_t> shape_starts{abi::first_output_dim};
@@ -79,6 +86,7 @@ const FunctionInfo& Session::function() const { return state_->function; }
 
 void Session::plan(std::span<const DLTensor> inputs) {
   State& state = *state_;
+  state.has_results = false;
   bind_dims(state.function, inputs, state.dims());
   void* results = state.planned.data();
   if (int32_t status = state.plan(nullptr, &results, state.sizes.data(), 0)) {
@@ -90,11 +98,13 @@ std::span<const int64_t> Session::output_shape(size_t output) const {
   return std::span(state_->planned).subspan(state_->shape_starts.at(output), function().outputs.at(output).axes.size());
 }
 
+std::span<const int64_t> Session::dims() const { return state_->dims(); }
+
 int64_t Session::arena_bytes() const {
   return state_->planned[abi::buffer_bytes] + state_->planned[abi::scratch_bytes_per_thread] * state_->threads();
 }
 
-int64_t Session::reserved_bytes() const { return state_->arena.size(); }
+int64_t Session::reserved_bytes() const { return state_->arena.size() + state_->cells.bytes(); }
 
 void Session::run(std::span<const DLTensor> inputs, std::span<const DLTensor> outputs) {
   State& state = *state_;
@@ -107,10 +117,23 @@ void Session::run(std::span<const DLTensor> inputs, std::span<const DLTensor> ou
   auto address = [&](const DLTensor& tensor) { return tensor.data ? data_of(tensor) : state.arena.data(); };
   std::ranges::transform(outputs, std::ranges::transform(inputs, &state.pointers[abi::first_input], address).out,
                          address);
+  for (size_t first = abi::first_input + inputs.size(), i = 0; first + i < state.pointers.size(); ++i) {
+    if (i >= outputs.size() || state.function.outputs[i].computed) state.cells.attach(first + i, state.arena.data());
+  }
   if (int32_t status =
           state.crew.call(state.run, state.pointers.data(), state.sizes.data(), state.arena.data(), scratch)) {
     report_failure(state.function, status, state.dims());
   }
+  state.has_results = true;
+}
+
+DLTensor Session::result(size_t output) const {
+  const TensorInfo& about = function().outputs.at(output);
+  if (!about.computed)
+    fail("output '{}' is in the caller's memory, since its shape does not depend on data", about.name);
+  if (!state_->has_results) fail("output '{}' exists only after a run that succeeded", about.name);
+  return tensor_view(state_->pointers[abi::first_input + function().inputs.size() + output], about.dtype,
+                     output_shape(output));
 }
 
 void Session::observe(std::function<void(const KernelEvent&)> observer) { state_->crew.observer = std::move(observer); }

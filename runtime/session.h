@@ -42,9 +42,12 @@ struct KernelEvent {
   double seconds;
   /// Its inputs, then its output.
   void* const* buffers;
+  /// The values of the kernel's own sizes.
+  const int64_t* sizes;
 };
 
-/// Threads and memory for one call at a time. After it is made, calls within bounded ranges allocate nothing.
+/// Threads and memory for one call at a time. After it is made, calls within bounded ranges allocate nothing,
+/// except to grow the buffers of loops and those whose sizes depend on data.
 /// Tensors come in the order of `function().inputs` and `function().outputs`. After an `Error` it is still usable.
 class Session {
  public:
@@ -57,16 +60,21 @@ class Session {
 
   /// Checks a call with these inputs, without running it. It reads the data only of inputs whose values set shapes.
   void plan(std::span<const DLTensor> inputs);
-  /// An output's shape for the inputs last planned or run. The view lasts as long as the session.
+  /// An output's shape for the inputs last planned or run. The view lasts as long as the session. After a plan, an
+  /// axis that depends on data is -1.
   std::span<const int64_t> output_shape(size_t output) const;
+  /// The values of `function().dims` in the call that is under way, or else in the last.
+  std::span<const int64_t> dims() const;
   /// The working memory that those inputs need.
   int64_t arena_bytes() const;
   /// The address space that the session holds. With bounded ranges it never changes.
   int64_t reserved_bytes() const;
 
-  /// Writes the results into `outputs`.
+  /// Writes the results into `outputs`. The entry for a `computed` output must have no data.
   void run(std::span<const DLTensor> inputs, std::span<const DLTensor> outputs);
 
+  /// A `computed` output of the last run. The session owns its memory, which holds until the next plan or run.
+  DLTensor result(size_t output) const;
   /// Has `observer`, which must not throw, called after each kernel of later runs. An empty one stops that.
   void observe(std::function<void(const KernelEvent&)> observer);
 

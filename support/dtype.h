@@ -8,11 +8,17 @@
 
 namespace gamut {
 
-enum class DType : uint8_t { boolean, i8, i16, i32, i64, u8, u16, u32, u64, f32, f64 };
+enum class DType : uint8_t { boolean, i8, i16, i32, i64, u8, u16, u32, u64, f32, f64, f16, bf16 };
 inline constexpr DType f32 = DType::f32, f64 = DType::f64, i32 = DType::i32, i64 = DType::i64;
 
 /// The values are DLPack's type codes.
-enum class NumberKind : uint8_t { signed_integer = 0, unsigned_integer = 1, floating = 2, boolean = 6 };
+enum class NumberKind : uint8_t {
+  signed_integer = 0,
+  unsigned_integer = 1,
+  floating = 2,
+  brain_floating = 4,
+  boolean = 6
+};
 
 struct DTypeInfo {
   DType dtype;
@@ -21,7 +27,7 @@ struct DTypeInfo {
   int bytes;
 };
 
-inline constexpr std::array<DTypeInfo, 11> dtypes{{
+inline constexpr std::array<DTypeInfo, 13> dtypes{{
     {DType::boolean, "bool", NumberKind::boolean, 1},
     {DType::i8, "i8", NumberKind::signed_integer, 1},
     {DType::i16, "i16", NumberKind::signed_integer, 2},
@@ -33,11 +39,15 @@ inline constexpr std::array<DTypeInfo, 11> dtypes{{
     {DType::u64, "u64", NumberKind::unsigned_integer, 8},
     {DType::f32, "f32", NumberKind::floating, 4},
     {DType::f64, "f64", NumberKind::floating, 8},
+    {DType::f16, "f16", NumberKind::floating, 2},
+    {DType::bf16, "bf16", NumberKind::brain_floating, 2},
 }};
 
 constexpr const DTypeInfo& info(DType dtype) { return dtypes[static_cast<size_t>(dtype)]; }
 constexpr int64_t byte_size(DType dtype) { return info(dtype).bytes; }
-constexpr bool is_float(DType dtype) { return info(dtype).kind == NumberKind::floating; }
+/// Halves are only stored, moved and cast. Arithmetic on them is done in f32.
+constexpr bool is_half(DType dtype) { return dtype == DType::f16 || dtype == DType::bf16; }
+constexpr bool is_float(DType dtype) { return info(dtype).kind == NumberKind::floating || is_half(dtype); }
 constexpr bool is_unsigned(DType dtype) { return info(dtype).kind == NumberKind::unsigned_integer; }
 constexpr bool is_integer(DType dtype) { return !is_float(dtype) && dtype != DType::boolean; }
 inline std::string to_string(DType dtype) { return std::string(info(dtype).name); }
@@ -49,7 +59,7 @@ constexpr std::optional<DType> dtype_named(std::string_view name) {
   return std::nullopt;
 }
 
-/// Calls `function` with a zero of the C++ type that stores `dtype`.
+/// Calls `function` with a zero of the C++ type that stores `dtype`, which for halves is their bits.
 template <class Function>
 decltype(auto) with_type(DType dtype, Function&& function) {
   switch (dtype) {
@@ -57,6 +67,8 @@ decltype(auto) with_type(DType dtype, Function&& function) {
     case DType::i16: return function(int16_t{});
     case DType::i32: return function(int32_t{});
     case DType::i64: return function(int64_t{});
+    case DType::f16:
+    case DType::bf16:
     case DType::u16: return function(uint16_t{});
     case DType::u32: return function(uint32_t{});
     case DType::u64: return function(uint64_t{});

@@ -38,6 +38,7 @@ std::vector<Array> outputs_for(Session& session, std::span<const Array> inputs) 
   size_t position = 0;
   return map(session.function().outputs, [&](const TensorInfo& output) {
     std::span<const int64_t> shape = session.output_shape(position++);
+    if (output.computed) return Array();
     return Array(output.dtype, {shape.begin(), shape.end()});
   });
 }
@@ -45,6 +46,12 @@ std::vector<Array> outputs_for(Session& session, std::span<const Array> inputs) 
 std::vector<Array> run(Session& session, std::span<const Array> inputs) {
   std::vector<Array> outputs = outputs_for(session, inputs);
   session.run(views_of(inputs), views_of(outputs));
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    if (!session.function().outputs[i].computed) continue;
+    DLTensor result = session.result(i);
+    Array view(session.function().outputs[i].dtype, {result.shape, result.shape + result.ndim}, result.data, nullptr);
+    outputs[i] = Array::from_bytes(view.dtype(), view.shape(), view.bytes());
+  }
   return outputs;
 }
 

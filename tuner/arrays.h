@@ -11,7 +11,7 @@ std::shared_ptr<const Model> load_image(const Image& image);
 /// Views that last as long as the arrays do.
 std::vector<DLTensor> views_of(std::span<const Array> arrays);
 
-/// Zeroed arrays for the results of a call with these inputs.
+/// Zeroed arrays for the results of a call with these inputs. Those whose shapes depend on data have no memory.
 std::vector<Array> outputs_for(Session& session, std::span<const Array> inputs);
 
 /// One call.

@@ -98,7 +98,7 @@ std::vector<Representative> representatives(const Program& program, size_t index
   std::vector<Representative> typical, others;
   for_each_use(program, index, [&](const Routine& routine, const KernelCall& call) {
     auto add = [&](std::vector<Representative>& list, const Bindings& shape, double weight) {
-      if (!call.when.holds(shape)) return;
+      if (!call.when.holds(shape) || !call.facts->admits(shape)) return;
       Bindings sizes = sizes_of_call(kernel, call, shape);
       auto fits = [&](size_t buffer) { return evaluate(routine.buffers[buffer].type.size(), shape) <= max_elements; };
       if (evaluate(product(kernel.output().shape()), sizes) == 0 || !fits(call.output) ||

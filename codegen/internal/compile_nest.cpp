@@ -194,12 +194,13 @@ class Translator {
       case Kind::index: return lower_dim(expr->dims[0], scope, H::Int(64));
       case Kind::load: return lower_load(expr, scope);
       case Kind::prim: return scalars_.apply(expr->prim, map(expr->args, operand));
-      case Kind::cast: return HalideScalars::convert(expr.dtype(), operand(expr->args[0]));
+      case Kind::cast: return scalars_.convert(operand(expr->args[0]), expr->args[0].dtype(), expr.dtype());
+      case Kind::bitcast: return H::reinterpret(value_type(expr.dtype()), operand(expr->args[0]));
       case Kind::pick: {
         if (!expr->dims[0].is_variable()) return operand(expr->args[1]);
         // Another kernel reports a position that is out of range. This one only has to stay in bounds.
         Scope inner = scope;
-        H::Expr position = HalideScalars::convert(i32, operand(expr->args[0]));
+        H::Expr position = scalars_.convert(operand(expr->args[0]), i64, i32);
         inner[expr->dims[0].name()] = H::max(H::min(position, lower_dim(expr->dims[1] - 1, scope)), 0);
         Known within;
         return lower(expr->args[1], inner, within);

@@ -15,12 +15,14 @@ TensorInfo describe_tensor(const std::string& name, const TensorType& type, cons
     int64_t symbol = dim.is_symbol() ? &facts.symbol(dim.name()) - facts.symbols().data() : -1;
     return AxisInfo{facts.simplify(dim).constant().value_or(-1), symbol, to_string(dim)};
   };
-  return {name, type.dtype, map(type.shape, describe_axis)};
+  return {name, type.dtype, map(type.shape, describe_axis), facts.is_computed(type.shape)};
 }
 
 DimInfo describe_dim(const Symbol& symbol, const gamut::Function& signature) {
   DimInfo dim{symbol.name, symbol.bounds.low, symbol.typical(), symbol.bounds.high};
   dim.is_value = symbol.source.has_value();
+  dim.computed = symbol.computed;
+  if (dim.computed) return dim;
   for (; dim.input < signature.inputs.size(); ++dim.input) {
     const Input& input = signature.inputs[dim.input];
     const Shape& shape = input.declared.shape;
@@ -49,16 +51,8 @@ class Entries {
 
   host::Function plan() {
     host::Function function{abi::plan_symbol(index_), sizes_, {}, true};
-    function.overflow_status = add_failure("the sizes of this call must fit in 64 bits",
-                                           Shape(1, product(map(map(facts_.symbols(), &Symbol::name), Dim::symbol))));
-    for (const Condition& condition : facts_.conditions()) check(function.body, condition, condition.demand());
-    for (const Dim& size : sizes_in_32_bits()) {
-      for (const Condition& fits : {at_most(size, max_elements), at_most(-max_elements, size)}) {
-        if (facts_.proves(fits)) continue;
-        check(function.body, fits,
-              fmt::format("a tensor may hold {} elements, and one of this call's would hold {}", max_elements, size));
-      }
-    }
+    function.overflow_status = overflow_failure();
+    for (const step::Check& check : routine_.entry_checks) translate(check, function.body);
     Shape results{memory_.bytes(), scratch_bytes(build_, index_)};
     auto largest = [&](const Dim& bytes) {
       // Beyond this, reserving address space for the largest call could fail where the actual calls would fit.
@@ -68,7 +62,7 @@ class Entries {
     };
     info_.max_buffer_bytes = largest(results[abi::buffer_bytes]);
     info_.max_scratch_bytes_per_thread = largest(results[abi::scratch_bytes_per_thread]);
-    for (const auto& output : routine_.outputs) append(results, output.second.shape);
+    for (const Dim& size : output_axes()) results.push_back(facts_.is_computed({&size, 1}) ? -1 : size);
     for (int64_t i = 0; i < std::ssize(results); ++i) function.body.emplace_back(Store{{0, 8 * i}, own(results[i])});
     return function;
   }
@@ -80,19 +74,16 @@ class Entries {
       function.body.emplace_back(Let{slot_offset(slot).name(), offset});
       offset = slot_offset(slot) + own(memory_.slots[slot]);
     }
-    for (const KernelCall& call : routine_.calls) {
-      Invoke launch{false,
-                    launcher_name(call.kernel),
-                    map(call.inputs, [&](size_t buffer) { return address(buffer, 0); }),
-                    {threads()},
-                    std::ssize(info_.calls)};
-      launch.pointers.push_back(address(call.output, call.output_offset));
-      for (const Dim& size : call.sizes) launch.sizes.push_back(own(size));
-      Block steps{launch};
-      if (!call.failure.empty()) steps.emplace_back(CheckFlag{launch.pointers.back(), add_failure(call.failure, {})});
-      function.body.emplace_back(If{own(call.when), steps, {}});
-      info_.calls.push_back({call.kernel, call.origin});
+    if (std::ranges::any_of(facts_.symbols(), &Symbol::computed)) function.overflow_status = overflow_failure();
+    size_t next = 0;
+    append(function.body, translate_steps(next));
+    int64_t position = abi::first_output_dim;
+    for (const Dim& size : output_axes()) {
+      if (facts_.is_computed({&size, 1})) function.body.emplace_back(Store{{abi::results, 8 * position}, own(size)});
+      ++position;
     }
+    info_.cells = memory_.cells;
+    info_.calls = map(routine_.calls, [](const KernelCall& call) { return CallInfo{call.kernel, call.origin}; });
     return function;
   }
 
@@ -105,37 +96,127 @@ class Entries {
 
   /// Gives the status for a new failure, which the symbols in `dims` explain.
   int32_t add_failure(std::string message, const Shape& dims) {
-    auto position = [&](const std::string& name) -> size_t { return &facts_.symbol(name) - facts_.symbols().data(); };
-    info_.failures.push_back({std::move(message), map(symbols_in(dims), position)});
+    FailureInfo& failure = info_.failures.emplace_back(FailureInfo{std::move(message)});
+    for (const std::string& name : symbols_in(dims)) {
+      if (const Symbol* symbol = facts_.find(name)) failure.dims.push_back(symbol - facts_.symbols().data());
+    }
     return static_cast<int32_t>(info_.failures.size());
   }
 
-  void check(Block& block, const Condition& condition, std::string message) {
-    block.emplace_back(Check{own(condition), add_failure(std::move(message), {condition.left, condition.right})});
+  int32_t overflow_failure() {
+    Shape given;
+    for (const Symbol& symbol : facts_.symbols()) {
+      if (!symbol.computed) given.push_back(Dim::symbol(symbol.name));
+    }
+    return add_failure("the sizes of this call must fit in 64 bits", given);
   }
 
-  /// What kernels hold in 32-bit integers.
-  std::set<Dim> sizes_in_32_bits() const {
-    std::set<Dim> sizes;
-    for (const Buffer& buffer : routine_.buffers) sizes.insert(buffer.type.size());
-    for (const KernelCall& call : routine_.calls) {
-      sizes.insert(call.sizes.begin(), call.sizes.end());
-      const Kernel& kernel = build_.program.kernels[call.kernel];
-      for (const Stage& stage : kernel.stages) {
-        if (stage.reduces()) sizes.insert(in_call(product(map(stage.body()->dims, &Dim::extent)), kernel, call));
-      }
+  Shape output_axes() const {
+    Shape axes;
+    for (const auto& output : routine_.outputs) append(axes, output.second.shape);
+    return axes;
+  }
+
+  /// From `next` up to the end of the routine or of the loop.
+  Block translate_steps(size_t& next) {
+    Block block;
+    while (next < routine_.steps.size() && !std::holds_alternative<step::End>(routine_.steps[next++])) {
+      std::visit(Overloaded{[&](const step::While& loop) {
+                              block.emplace_back(While{own(loop.condition), translate_steps(next)});
+                            },
+                            [](const step::End&) {}, [&](const auto& other) { translate(other, block); }},
+                 routine_.steps[next - 1]);
     }
-    return sizes;
+    return block;
+  }
+
+  void translate(const step::Launch& launch, Block& block) {
+    const KernelCall& call = routine_.calls[launch.call];
+    Invoke invoke{
+        false, launcher_name(call.kernel), addresses(call.inputs), {threads()}, static_cast<int64_t>(launch.call)};
+    invoke.pointers.push_back(address(call.output, call.output_offset));
+    for (const Dim& size : call.sizes) invoke.sizes.push_back(own(size));
+    Block steps{invoke};
+    if (!call.failure.empty()) steps.emplace_back(CheckFlag{invoke.pointers.back(), add_failure(call.failure, {})});
+    block.emplace_back(If{own(call.when), steps, {}});
+  }
+
+  void translate(const step::Check& check, Block& block) {
+    const Condition& condition = check.condition;
+    block.emplace_back(Check{own(condition), add_failure(check.message, {condition.left, condition.right})});
+  }
+
+  void translate(const step::Set& set, Block& block) const {
+    auto pending = [](size_t i) { return fmt::format("pending{}", i); };
+    for (size_t i = 0; i < set.values.size(); ++i) block.emplace_back(Let{pending(i), own(set.values[i])});
+    for (size_t i = 0; i < set.values.size(); ++i) {
+      block.emplace_back(Let{own(set.symbols[i]).name(), Dim::symbol(pending(i))});
+      publish(set.symbols[i], block);
+    }
+  }
+
+  void translate(const step::Read& read, Block& block) const {
+    block.emplace_back(Load{own(read.symbol).name(), address(read.buffer, read.element)});
+    publish(read.symbol, block);
+  }
+
+  /// Lets the runtime quote the symbol's value.
+  void publish(const Dim& symbol, Block& block) const {
+    const Symbol* known = facts_.find(symbol.name());
+    if (known) block.emplace_back(Store{{abi::dims, 8 * (known - facts_.symbols().data())}, own(symbol)});
+  }
+
+  void translate(const step::Write& write, Block& block) const {
+    for (int64_t i = 0; i < std::ssize(write.values); ++i) {
+      block.emplace_back(Store{address(write.buffer, i), own(write.values[i])});
+    }
+  }
+
+  void translate(const step::Native& native, Block& block) {
+    Shape sizes{static_cast<int64_t>(native.builtin), static_cast<int64_t>(native.dtype)};
+    append(sizes, native.sizes);
+    request(offsetof(abi::Services, builtin), native.buffers, sizes, block);
+  }
+
+  void translate(const step::Reserve& reserve, Block& block) {
+    request(offsetof(abi::Services, reserve), {}, {cell(reserve.buffer), bytes(reserve.buffer, reserve.elements)},
+            block);
+  }
+
+  void translate(const step::Copy& copy, Block& block) {
+    request(offsetof(abi::Services, copy), {copy.from, copy.to}, {bytes(copy.to, copy.elements)}, block);
+  }
+
+  void translate(const step::Swap& swap, Block& block) {
+    request(offsetof(abi::Services, swap), {}, {cell(swap.a), cell(swap.b)}, block);
+  }
+
+  void request(size_t service, const std::vector<size_t>& buffers, const Shape& sizes, Block& block) {
+    if (out_of_memory_ == 0) out_of_memory_ = add_failure("this call ran out of memory", {});
+    block.emplace_back(
+        Request{service, addresses(buffers), map(sizes, [&](const Dim& size) { return own(size); }), out_of_memory_});
+  }
+
+  Dim bytes(size_t buffer, const Dim& elements) const {
+    return elements * byte_size(routine_.buffers[buffer].type.dtype);
+  }
+  int64_t cell(size_t buffer) const { return static_cast<int64_t>(address(buffer, 0).pointer); }
+  std::vector<Address> addresses(const std::vector<size_t>& buffers) const {
+    return map(buffers, [&](size_t buffer) { return address(buffer, 0); });
   }
 
   Address address(size_t index, const Dim& elements) const {
     const Buffer& buffer = routine_.buffers[index];
-    Dim bytes = own(elements) * byte_size(buffer.type.dtype);
+    Dim offset = own(bytes(index, elements));
+    size_t first_output = abi::first_input + info_.inputs.size();
     switch (buffer.kind) {
-      case Buffer::Kind::input: return {abi::first_input + buffer.index, bytes};
-      case Buffer::Kind::output: return {abi::first_input + info_.inputs.size() + buffer.index, bytes};
-      case Buffer::Kind::constant: return {abi::weights, bytes + constant_offsets_[buffer.index]};
-      default: return {abi::buffers, bytes + slot_offset(memory_.slot_of[index])};
+      case Buffer::Kind::input: return {abi::first_input + buffer.index, offset};
+      case Buffer::Kind::output: return {first_output + buffer.index, offset};
+      case Buffer::Kind::constant: return {abi::weights, offset + constant_offsets_[buffer.index]};
+      case Buffer::Kind::view: return address(buffer.index, buffer.offset + elements);
+      default:
+        if (buffer.grows) return {first_output + info_.outputs.size() + memory_.slot_of[index], offset};
+        return {abi::buffers, offset + slot_offset(memory_.slot_of[index])};
     }
   }
 
@@ -148,6 +229,7 @@ class Entries {
   FunctionInfo info_;
   std::vector<std::string> sizes_{threads().name()};
   Substitution renaming_;
+  int32_t out_of_memory_ = 0;
 };
 
 }  // namespace

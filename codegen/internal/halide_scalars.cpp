@@ -67,6 +67,15 @@ H::Expr on_integers(Prim prim, const H::Expr& a, const H::Expr& b) {
       if (prim == Prim::rem) return H::mod_round_to_zero(a, safe);
       return H::select(b == 0, zero, minus_one, negated(), H::div_round_to_zero(a, safe));
     }
+    case Prim::bit_and: return a & b;
+    case Prim::bit_or: return a | b;
+    case Prim::bit_xor: return a ^ b;
+    case Prim::shift_left:
+    case Prim::shift_right: {
+      H::Expr count = bits_of(b) & make_const(bits_of(b).type(), type.bits() - 1);
+      H::Expr shifted = prim == Prim::shift_left ? bits_of(a) << count : bits_of(a) >> count;
+      return H::select(count == bits_of(b), wrapped(shifted), make_const(type, 0));
+    }
     case Prim::min: return H::min(a, b);
     case Prim::max: return H::max(a, b);
     case Prim::equal: return a == b;
@@ -88,12 +97,20 @@ H::Type storage_type(DType dtype) {
 }
 
 H::Expr HalideScalars::constant(DType dtype, Scalar value) {
+  if (is_half(dtype)) return constant(DType::u16, reinterpret(value, dtype, DType::u16));
   if (is_float(dtype)) return make_const(value_type(dtype), value.real());
   return is_unsigned(dtype) ? make_const(value_type(dtype), static_cast<uint64_t>(value.integer))
                             : make_const(value_type(dtype), value.integer);
 }
 
-H::Expr HalideScalars::convert(DType to, const H::Expr& x) {
+H::Expr HalideScalars::convert(const H::Expr& x, DType from, DType to) const {
+  if (from == DType::f16) return convert(opaque(H::cast<float>(H::reinterpret(H::Float(16), x))), f32, to);
+  if (from == DType::bf16) return convert(H::reinterpret<float>(H::cast<uint32_t>(x) << 16), f32, to);
+  if (is_half(to)) {
+    H::Expr single = opaque(convert(x, from, f32)), bits = bits_of(single);
+    if (to == DType::f16) return bits_of(H::cast(H::Float(16), single));
+    return H::cast<uint16_t>(H::select(H::is_nan(single), bits | 0x400000, bits + 0x7fff + ((bits >> 16) & 1)) >> 16);
+  }
   H::Expr zero = make_const(x.type(), 0);
   if (to == DType::boolean) return x.type().is_float() ? !strict(Call::strict_eq, x, zero) : x != zero;
   H::Type type = value_type(to);
@@ -127,8 +144,17 @@ H::Expr HalideScalars::on_floats(Prim prim, const H::Expr& a, const H::Expr& b) 
     case Prim::log: return single ? log(a) : from_libm("log", {a});
     case Prim::erf: return single ? odd_saturating(a, erf_limit, erf_top, erf_bottom) : from_libm("erf", {a});
     case Prim::tanh: return single ? odd_saturating(a, tanh_limit, tanh_top, tanh_bottom) : from_libm("tanh", {a});
-    case Prim::sin: return from_libm("sin", {a});
-    case Prim::cos: return from_libm("cos", {a});
+    case Prim::sin:
+    case Prim::cos:
+    case Prim::tan:
+    case Prim::asin:
+    case Prim::acos:
+    case Prim::atan:
+    case Prim::sinh:
+    case Prim::cosh:
+    case Prim::asinh:
+    case Prim::acosh:
+    case Prim::atanh: return from_libm(std::string(info(prim).name), {a});
     case Prim::pow: return from_libm("pow", {a, b});
     case Prim::rem: return from_libm("fmod", {a, b});
     case Prim::sqrt: return H::sqrt(a);

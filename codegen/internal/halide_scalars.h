@@ -20,7 +20,7 @@ class HalideScalars {
   explicit HalideScalars(Halide::Expr zero) : zero_(std::move(zero)) {}
 
   static Halide::Expr constant(DType dtype, Scalar value);
-  static Halide::Expr convert(DType to, const Halide::Expr& x);
+  Halide::Expr convert(const Halide::Expr& x, DType from, DType to) const;
   Halide::Expr apply(Prim prim, std::span<const Halide::Expr> args) const;
 
   /// `x` with nothing known about it. Only Halide's fast arithmetic fuses multiplies and adds, and its results pass

@@ -65,6 +65,26 @@ class Emitter {
     LLVMPositionBuilderAtEnd(b_, after);
   }
 
+  void operator()(const While& loop) {
+    LLVMBasicBlockRef head = new_block(), body = new_block(), after = new_block();
+    LLVMBuildBr(b_, head);
+    LLVMPositionBuilderAtEnd(b_, head);
+    Value holds = test(loop.condition);
+    LLVMBuildCondBr(b_, holds, body, after);
+    LLVMPositionBuilderAtEnd(b_, body);
+    emit(loop.body);
+    LLVMBuildBr(b_, head);
+    LLVMPositionBuilderAtEnd(b_, after);
+  }
+
+  void operator()(const Load& load) { set(load.name, LLVMBuildLoad2(b_, int64_, address(load.address), "")); }
+
+  void operator()(const Request& request) {
+    Value array = pack(request.pointers, request.sizes);
+    Value status = call_service(request.service, int32_, {array, word(array, request.pointers.size())});
+    return_unless(LLVMBuildIsNull(b_, status, ""), request.status);
+  }
+
   void operator()(const Check& check) { return_unless(test(check.condition), check.status); }
 
   void operator()(const CheckFlag& check) {
@@ -74,11 +94,7 @@ class Emitter {
   void operator()(const Store& store) { LLVMBuildStore(b_, integer(store.value), address(store.address)); }
 
   void operator()(const Invoke& invoke) {
-    std::vector<Value> words = map(invoke.pointers, [&](const Address& at) { return address(at); });
-    for (const Dim& size : invoke.sizes) words.push_back(integer(size));
-    Value& array = arrays_[words.size()];
-    if (!array) array = allocate(LLVMArrayType2(int64_, words.size()));
-    for (size_t i = 0; i < words.size(); ++i) LLVMBuildStore(b_, words[i], word(array, i));
+    Value array = pack(invoke.pointers, invoke.sizes);
     call_service(invoke.parallel ? offsetof(abi::Services, parallel) : offsetof(abi::Services, launch), void_,
                  {host_function(invoke.function), array, word(array, invoke.pointers.size()), integer(invoke.number)});
   }
@@ -101,6 +117,16 @@ class Emitter {
     Integer operator+(Integer other) const { return {emitter, emitter->arithmetic(LLVMAdd, value, other.value)}; }
     Integer operator*(Integer other) const { return {emitter, emitter->arithmetic(LLVMMul, value, other.value)}; }
   };
+
+  /// An array of the pointers and then the sizes.
+  Value pack(const std::vector<Address>& pointers, const Shape& sizes) {
+    std::vector<Value> words = map(pointers, [&](const Address& at) { return address(at); });
+    for (const Dim& size : sizes) words.push_back(integer(size));
+    Value& array = arrays_[words.size()];
+    if (!array) array = allocate(LLVMArrayType2(int64_, words.size()));
+    for (size_t i = 0; i < words.size(); ++i) LLVMBuildStore(b_, words[i], word(array, i));
+    return array;
+  }
 
   void emit(const Block& block) {
     for (const Statement& statement : block) std::visit(*this, static_cast<const Statement::variant&>(statement));

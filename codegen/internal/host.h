@@ -30,6 +30,11 @@ struct If {
   Block otherwise;
 };
 
+struct While {
+  Condition condition;
+  Block body;
+};
+
 /// Returns `status` unless the condition holds.
 struct Check {
   Condition condition;
@@ -39,6 +44,20 @@ struct Check {
 /// Returns `status` unless the bool at `address` is true.
 struct CheckFlag {
   Address address;
+  int32_t status;
+};
+
+/// Sets a name to an int64 from memory.
+struct Load {
+  std::string name;
+  Address address;
+};
+
+/// Calls the `abi::Request` at this offset in `abi::Services`, and returns `status` if that fails.
+struct Request {
+  size_t service;
+  std::vector<Address> pointers;
+  Shape sizes;
   int32_t status;
 };
 
@@ -64,7 +83,7 @@ struct CallNest {
   Shape parameters;
 };
 
-struct Statement : std::variant<Let, If, Check, CheckFlag, Store, Invoke, CallNest> {
+struct Statement : std::variant<Let, If, While, Check, CheckFlag, Load, Request, Store, Invoke, CallNest> {
   using variant::variant;
 };
 

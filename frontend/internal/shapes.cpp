@@ -1,30 +1,13 @@
-#include <gamut/frontend/internal/importer.h>
-#include <gamut/support/format.h>
-#include <gamut/support/functional.h>
+#include <gamut/frontend/internal/translations.h>
 
-#include <cmath>
 #include <numeric>
-#include <set>
 
 namespace gamut::onnx {
 namespace {
 
-std::set<int64_t> normalized(const Axes& axes, int64_t rank) {
-  std::set<int64_t> distinct;
-  for (int64_t axis : axes) distinct.insert(normalize_axis(axis, rank));
-  return distinct;
-}
-
-Tensor sizes_as_data(const Call& node, const Shape& sizes) { return node.builder().call(ops::DimValues{sizes}, {}); }
-
-Dim single_dim(const Call& node, int position) {
-  Shape dims = node.dims(position);
-  if (dims.size() != 1) fail("its input {} must have one element, not {}", position, dims.size());
-  return dims[0];
-}
-
 Tensor translate_constant(const Call& node) {
   Builder& builder = node.builder();
+  if (node.attribute("value_string") || node.attribute("value_strings")) fail("strings are not supported");
   if (node.attribute("value_float")) return builder.scalar(f32, node.real("value_float", 0));
   if (node.attribute("value_int")) return builder.constant(Array::of({}, Axes{node.integer("value_int", 0)}));
   if (const AttributeProto* list = node.attribute("value_floats")) {
@@ -34,7 +17,7 @@ Tensor translate_constant(const Call& node) {
   if (const AttributeProto* list = node.attribute("value_ints")) {
     return builder.constant(Array::of({list->ints_size()}, node.integers("value_ints", {})));
   }
-  return builder.constant(node.tensor(node.required("value")));
+  return builder.constant(node.tensor(node.required(node.attribute("sparse_value") ? "sparse_value" : "value")));
 }
 
 Tensor translate_constant_of_shape(const Call& node) {
@@ -48,22 +31,16 @@ Tensor translate_shape(const Call& node) {
   int64_t rank = std::ssize(shape);
   auto place = [&](int64_t axis) { return std::clamp<int64_t>(axis < 0 ? axis + rank : axis, 0, rank); };
   int64_t start = place(node.integer("start", 0)), end = std::max(start, place(node.integer("end", rank)));
-  return sizes_as_data(node, {shape.begin() + start, shape.begin() + end});
+  return vector_of(node.builder(), {shape.begin() + start, shape.begin() + end});
 }
 
 Tensor translate_range(const Call& node) {
-  Tensor start = node.input(0), step = node.input(2);
-  Dim count;
-  if (is_float(start.dtype())) {
-    std::optional<double> from = start.scalar(), to = node.input(1).scalar(), by = step.scalar();
-    if (!from || !to || !by) fail("a range of floats must have constant ends");
-    count = convert(Scalar::of_real(std::ceil((*to - *from) / *by)), f64, i64).integer;
-  } else {
-    Dim span = single_dim(node, 1) - single_dim(node, 0), by = single_dim(node, 2);
-    count = -(-span / by);
-  }
-  return cast(start.dtype(), node.builder().call(ops::Iota{max(count, 0)}, {})) * reshape(step, {}) +
-         reshape(start, {});
+  Tensor start = reshape(node.input(0), {}), span = reshape(node.input(1), {}) - start,
+         step = reshape(node.input(2), {});
+  std::optional<Shape> whole = node.scope().known_dims(span), by = node.scope().known_dims(step);
+  Tensor steps = is_float(span.dtype()) ? call("ceil", {span / step}) : (span + modulo(-span, step)) / step;
+  Dim count = whole && by ? max(-(-whole->at(0) / by->at(0)), 0) : node.dim(larger(steps, 0), {.low = 0});
+  return iota(node.builder(), node.facts().simplify(count), 0, start.dtype()) * step + start;
 }
 
 /// A target whose entries come from the caller, so that any may turn out to be 0 or -1.
@@ -101,15 +78,15 @@ Dim remaining_size(Shape from, const Shape& target) {
 Tensor translate_reshape(const Call& node) {
   Tensor x = node.input();
   Shape target = node.dims(1);
-  bool zero_copies = node.integer("allowzero", 0) == 0;
+  bool zero_copies = !node.flag("allowzero");
   if (std::ranges::count(target, Dim(-1)) > 1) fail("its target {} has more than one -1", target);
   if (!zero_copies && contains(target, Dim(0)) && contains(target, Dim(-1))) {
     fail("with allowzero, its target cannot hold both 0 and -1");
   }
   auto from_caller = [&](const Dim& size) {
-    auto is_value = [&](const std::string& name) { return node.facts().symbol(name).source.has_value(); };
+    auto is_value = [&](const std::string& name) { return node.facts().symbol(name).is_from_data(); };
     return std::ranges::any_of(symbols_in({&size, 1}), is_value) && !contains(x.shape(), size) &&
-           !node.facts().proves(at_most(1, size));
+           !node.facts().proves(at_most(node.facts().is_computed({&size, 1}) ? 0 : 1, size));
   };
   if (std::ranges::any_of(target, from_caller)) {
     return reshape(x, node.facts().simplify(resolve_when_called(node, target, zero_copies)));
@@ -202,17 +179,6 @@ Tensors translate_split(const Call& node) {
   return parts;
 }
 
-Tensor translate_gather(const Call& node) {
-  Tensor x = node.input(), indices = node.input(1);
-  int64_t axis = node.integer("axis", 0);
-  // One fixed index is a view, and a condition on the axis that is checked before any work.
-  if (indices.rank() > 0 || !indices.constant() || !is_integer(indices.dtype())) {
-    return call(ops::Gather{axis}, {x, indices});
-  }
-  Dim index = single_dim(node, 1);
-  return squeeze(call(ops::Slice{axis, index.offset() < 0 ? x.dim(axis) + index : index, 1}, {x}), {axis});
-}
-
 Tensor translate_tile(const Call& node) {
   Tensor x = node.input();
   Shape repeats = node.dims(1), spaced, repeated, result;
@@ -225,68 +191,55 @@ Tensor translate_tile(const Call& node) {
   return reshape(call(ops::Expand{repeated}, {reshape(x, spaced)}), result);
 }
 
+/// How far each element of a matrix lies above the main diagonal.
+Tensor diagonals(Tensor x) { return iota(x.builder(), x.dim(-1)) - iota(x.builder(), x.dim(-2), 1); }
+
 Tensor translate_trilu(const Call& node) {
-  Tensor x = node.input();
-  auto positions = [&](int64_t axis) { return node.builder().call(ops::Iota{x.dim(axis)}, {}); };
-  Tensor above = positions(-1) - unsqueeze(positions(-2), {1});
-  Tensor diagonal = node.has_input(1) ? reshape(node.input(1), {}) : scalar_like(above, 0);
-  Tensor kept = call("less_equal", node.integer("upper", 1) != 0 ? Tensors{diagonal, above} : Tensors{above, diagonal});
-  return select(kept, x, scalar_like(x, 0));
+  Tensor x = node.input(), above = diagonals(x), diagonal = reshape(node.input_or(1, scalar_like(above, 0)), {});
+  return where(node.flag("upper", true) ? above >= diagonal : above <= diagonal, x, 0);
 }
 
-Tensors translate_if(const Call& node) {
-  Dim taken = single_dim(node, 0);
-  if (!taken.is_constant()) {
-    fail("which branch it takes depends on {}; pin that, or give a range that decides it",
-         join(symbols_in({&taken, 1})));
-  }
-  return node.import_branch(taken != 0 ? "then_branch" : "else_branch");
+Tensor translate_eye_like(const Call& node) {
+  return cast(node.dtype("dtype", node.dtype()), equals(diagonals(node.input()), Dim(node.integer("k", 0))));
+}
+
+Tensor translate_depth_to_space(const Call& node) {
+  Tensor x = node.input();
+  Dim block = node.required("blocksize").i(), channels = x.dim(1) / (block * block);
+  Tensor spread =
+      node.choice("mode", {"DCR", "CRD"}) == "DCR"
+          ? transpose(reshape(x, {x.dim(0), block, block, channels, x.dim(2), x.dim(3)}), {0, 3, 4, 1, 5, 2})
+          : transpose(reshape(x, {x.dim(0), channels, block, block, x.dim(2), x.dim(3)}), {0, 1, 4, 2, 5, 3});
+  return reshape(spread, {x.dim(0), channels, x.dim(2) * block, x.dim(3) * block});
+}
+
+Tensor translate_space_to_depth(const Call& node) {
+  Tensor x = node.input();
+  Dim block = node.required("blocksize").i(), height = x.dim(2) / block, width = x.dim(3) / block;
+  for (int64_t axis : {2, 3}) node.require(equal(x.dim(axis) % block, 0));
+  Tensor blocks = reshape(x, {x.dim(0), x.dim(1), height, block, width, block});
+  return reshape(transpose(blocks, {0, 3, 5, 1, 2, 4}), {x.dim(0), x.dim(1) * block * block, height, width});
 }
 
 }  // namespace
-
-Tensor squeeze(Tensor x, const Axes& axes) {
-  std::set<int64_t> dropped = normalized(axes, x.rank());
-  Shape shape;
-  for (int64_t axis = 0; axis < x.rank(); ++axis) {
-    if (!dropped.contains(axis)) shape.push_back(x.dim(axis));
-  }
-  return reshape(x, shape);
-}
-
-Tensor unsqueeze(Tensor x, const Axes& axes) {
-  Shape shape = x.shape();
-  std::set<int64_t> added = normalized(axes, x.rank() + std::ssize(axes));
-  if (added.size() != axes.size()) fail("the axes [{}] repeat", join(axes));
-  for (int64_t axis : added) shape.insert(shape.begin() + axis, 1);
-  return reshape(x, shape);
-}
-
-Axes axes_from(int64_t first, int64_t last) {
-  Axes axes(std::max<int64_t>(last - first, 0));
-  std::iota(axes.begin(), axes.end(), first);
-  return axes;
-}
 
 Translations shape_translations() {
   return {
       {"Concat", [](const Call& node) { return call(ops::Concat{node.required("axis").i()}, node.inputs()); }},
       {"Constant", translate_constant},
       {"ConstantOfShape", translate_constant_of_shape},
+      {"DepthToSpace", translate_depth_to_space},
       {"Expand", [](const Call& node) { return call(ops::Expand{node.dims(1)}, {node.input()}); }},
+      {"EyeLike", exactly(translate_eye_like)},
       {"Flatten", translate_flatten},
-      {"Gather", translate_gather},
-      {"GatherElements",
-       [](const Call& node) { return call(ops::GatherElements{node.integer("axis", 0)}, node.inputs()); }},
-      {"GatherND", [](const Call& node) { return call(ops::GatherND{node.integer("batch_dims", 0)}, node.inputs()); }},
-      {"If", translate_if},
       {"Range", translate_range},
       {"Reshape", translate_reshape},
       {"Shape", translate_shape},
-      {"Size", [](const Call& node) { return reshape(sizes_as_data(node, {node.input().type().size()}), {}); }},
+      {"Size", [](const Call& node) { return reshape(vector_of(node.builder(), {node.input().type().size()}), {}); }},
       {"Slice", translate_slice},
+      {"SpaceToDepth", translate_space_to_depth},
       {"Split", translate_split},
-      {"Squeeze", translate_squeeze},
+      {"Squeeze", {translate_squeeze, "With no axes, the ranges must decide which sizes are 1."}},
       {"Tile", translate_tile},
       {"Transpose", translate_transpose},
       {"Trilu", translate_trilu},

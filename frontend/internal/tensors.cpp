@@ -55,10 +55,12 @@ DType to_dtype(int64_t element_type) {
     case TensorProto::UINT64: return DType::u64;
     case TensorProto::FLOAT: return DType::f32;
     case TensorProto::DOUBLE: return DType::f64;
+    case TensorProto::FLOAT16: return DType::f16;
+    case TensorProto::BFLOAT16: return DType::bf16;
     default: break;
   }
   auto code = static_cast<int>(element_type);
-  fail("the element type {} is not supported; export the model in float32",
+  fail("the element type {} is not supported; the types are bool, integers of 8 to 64 bits, and floats of 16 to 64",
        TensorProto::DataType_IsValid(code) ? TensorProto::DataType_Name(code) : std::to_string(element_type));
 }
 
@@ -73,10 +75,31 @@ Array to_array(const TensorProto& tensor, const std::filesystem::path& folder) t
     case DType::i64: return from_field(tensor.int64_data(), dtype, shape);
     case DType::u32:
     case DType::u64: return from_field(tensor.uint64_data(), dtype, shape);
+    case DType::f16:
+    case DType::bf16:
+      return Array::from_bytes(dtype, shape, from_field(tensor.int32_data(), DType::u16, shape).bytes());
     default: return from_field(tensor.int32_data(), dtype, shape);
   }
 } catch (const Error& error) {
   fail("tensor '{}': {}", tensor.name(), error.what());
+}
+
+Array to_array(const SparseTensorProto& tensor, const std::filesystem::path& folder) {
+  Array values = to_array(tensor.values(), folder), indices = to_array(tensor.indices(), folder);
+  Array dense(values.dtype(), {tensor.dims().begin(), tensor.dims().end()});
+  std::vector<int64_t> extents = indices.shape().size() == 1 ? std::vector{dense.size()} : dense.shape();
+  auto malformed = [&] { fail("the indices of the sparse tensor '{}' do not fit it", tensor.values().name()); };
+  if (indices.size() != values.size() * std::ssize(extents)) malformed();
+  for (int64_t i = 0, next = 0; i < values.size(); ++i) {
+    int64_t offset = 0;
+    for (int64_t extent : extents) {
+      int64_t index = indices.at(next++).integer;
+      if (index < 0 || index >= extent) malformed();
+      offset = offset * extent + index;
+    }
+    dense.set(offset, values.at(i));
+  }
+  return dense;
 }
 
 }  // namespace gamut::onnx

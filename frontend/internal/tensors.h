@@ -13,5 +13,6 @@ DType to_dtype(int64_t element_type);
 
 /// The tensor's elements, which may be in a file in `folder`.
 Array to_array(const TensorProto& tensor, const std::filesystem::path& folder);
+Array to_array(const SparseTensorProto& tensor, const std::filesystem::path& folder);
 
 }  // namespace gamut::onnx

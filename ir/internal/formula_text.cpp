@@ -40,6 +40,7 @@ class Printer {
       case Kind::load: return fmt::format("{}{}", expr->name, expr->dims);
       case Kind::prim: return fmt::format("{}({})", info(expr->prim).name, join(args));
       case Kind::cast: return fmt::format("cast {}({})", expr.dtype(), args[0]);
+      case Kind::bitcast: return fmt::format("bitcast {}({})", expr.dtype(), args[0]);
       case Kind::reduce:
         return fmt::format("reduce {}{}({}: {})", info(expr->prim).name, label, declare(expr->dims), args[0]);
       case Kind::keep: return fmt::format("keep{}({})", label, args[0]);
@@ -133,11 +134,11 @@ class Parser {
       Index declared = variables(":");
       return reduce_over(prim, declared, body(declared.size()), label);
     }
-    if (word == "cast") {
+    if (word == "cast" || word == "bitcast") {
       std::optional<DType> dtype = dtype_named(lexer_.name());
-      if (!dtype) fail("cast needs a type, such as f32");
+      if (!dtype) fail("{} needs a type, such as f32", word);
       lexer_.expect("(");
-      return cast(*dtype, body(0));
+      return word == "cast" ? cast(*dtype, body(0)) : bitcast(*dtype, body(0));
     }
     lexer_.expect("(");
     if (word == "pick") return picked();
@@ -184,6 +185,7 @@ std::string to_string(const Expr& expr) { return Printer(expr)(expr); }
 std::string to_string(const Formula& formula) { return fmt::format("({}) -> {}", declare(formula.axes), formula.body); }
 
 Scalar parse_scalar(Lexer& lexer, DType dtype) {
+  if (is_half(dtype)) return convert(parse_scalar(lexer, f32), f32, dtype);
   size_t start = lexer.position();
   std::string_view text = lexer.number_text();
   Array element(dtype, {});

@@ -133,6 +133,7 @@ bool Prover::nonnegative_by_condition(const Dim& dim, int conditions_left) const
   for (const Condition& condition : conditions_) {
     if (condition.relation == Relation::broadcasts) continue;
     Dim known = condition.right - condition.left;
+    if (known_after(known) > horizon_) continue;
     for (const Term& theirs : known.terms()) {
       Dim factors(0, {{1, theirs.factors}});
       Dim slope = divide_terms(dim, factors).quotient;
@@ -162,6 +163,16 @@ Dim Prover::expose_multiples(const Dim& dim) const {
   return multiples.empty() ? dim : substitute(dim, multiples);
 }
 
+size_t Prover::known_after(const Dim& dim) const {
+  size_t latest = 0;
+  if (std::ranges::none_of(symbols_, &Symbol::computed)) return latest;
+  for (const std::string& name : symbols_in({&dim, 1})) {
+    const Symbol* symbol = find_named(symbols_, name);
+    if (symbol && symbol->computed) latest = std::max<size_t>(latest, 1 + symbol - symbols_.data());
+  }
+  return latest;
+}
+
 bool Prover::at_most(const Dim& a, const Dim& b) const {
   try {
     Dim difference = b - a;
@@ -169,6 +180,7 @@ bool Prover::at_most(const Dim& a, const Dim& b) const {
     fuel_ = fuel_for_a_proof;
     if (nonnegative(difference, 0)) return true;
     if (conditions_.empty()) return false;
+    horizon_ = known_after(difference);
     fuel_ = fuel_for_a_proof;
     if (nonnegative_by_condition(difference, 0) || nonnegative(difference, conditions_in_a_proof)) return true;
     fuel_ = fuel_for_a_proof;

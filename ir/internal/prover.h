@@ -15,6 +15,8 @@ class Prover {
 
   /// By interval arithmetic alone.
   Interval interval(const Dim& dim) const;
+  /// When `dim` becomes known: 0 on entry, or else 1 + the place of its last computed symbol.
+  size_t known_after(const Dim& dim) const;
   bool at_most(const Dim& a, const Dim& b) const;
   bool proves(const Condition& condition) const;
   bool refutes(const Condition& condition) const;
@@ -31,6 +33,8 @@ class Prover {
   std::span<const Symbol> symbols_;
   std::span<const Condition> conditions_;
   mutable int fuel_ = 0;
+  /// A proof may not rest on a condition that is checked only after its claim could be used.
+  mutable size_t horizon_ = 0;
 };
 
 }  // namespace gamut

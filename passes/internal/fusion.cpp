@@ -53,12 +53,15 @@ bool has_stages(const Expr& body) {
 class Planner {
  public:
   Planner(const Function& function, const std::vector<NodeId>& required)
-      : function_(function), demands_(function.nodes.size()) {
+      : function_(function), demands_(function.nodes.size()), fusion_{{}, choose_memory_orders(function)} {
     for (NodeId id : required) add(id, {.must_store = true});
     for (auto id = static_cast<NodeId>(demands_.size()); id-- > 0;) {
       const std::optional<Demand>& demand = demands_[id];
       if (!demand || function.nodes[id].kind != Node::Kind::call) continue;
-      if (fuses(function.nodes[id], *demand)) {
+      if (!function.nodes[id].formula) {
+        fusion_.pieces[id] = {};
+        for (NodeId arg : function.nodes[id].args) add(arg, {.must_store = true});
+      } else if (fuses(function.nodes[id], *demand)) {
         include(id, *demand);
       } else {
         store(id);
@@ -90,12 +93,13 @@ class Planner {
   }
 
   void store(NodeId id) {
-    for (const Piece& piece : fusion_[id] = pieces_of(id)) {
+    for (const Piece& piece : fusion_.pieces[id] = pieces_of(id)) {
       Demand whole{.group = static_cast<int>(groups_.size())};
       groups_.emplace_back();
       if (piece.source == id) {
         include(id, whole);
       } else {
+        whole.aligned = piece.loops == fusion_.orders[piece.source];
         add(piece.source, whole);
       }
     }
@@ -104,23 +108,27 @@ class Planner {
   /// Concats, reshapes and transposes move no data of their own if their arguments are written in the right place.
   std::vector<Piece> pieces_of(NodeId id) const {
     const Node& node = function_.nodes[id];
-    Shape strides = dense_strides(node.type.shape);
+    const MemoryOrder& order = fusion_.orders[id];
+    Shape strides = order.strides(node.type.shape);
     auto shape_of = [&](NodeId arg) { return function_.nodes[arg].type.shape; };
-    if (node.op.name == ops::Reshape::name) return {{node.args[0], 0, dense_strides(shape_of(node.args[0]))}};
     if (auto concat = node.op.as<ops::Concat>()) {
       int64_t axis = normalize_axis(concat->axis, node.type.rank());
       Dim start = 0;
       return map(node.args, [&](NodeId arg) {
-        return Piece{arg, std::exchange(start, start + shape_of(arg)[axis]) * strides[axis], strides};
+        return Piece{arg, std::exchange(start, start + shape_of(arg)[axis]) * strides[axis], strides, order};
       });
     }
+    Piece whole{id, 0, strides, order};
+    if (node.args.empty() || !order.is_plain() || !fusion_.orders[node.args[0]].is_plain()) return {whole};
+    const MemoryOrder& plain = fusion_.orders[node.args[0]];
+    if (node.op.name == ops::Reshape::name) return {{node.args[0], 0, dense_strides(shape_of(node.args[0])), plain}};
     auto transpose = node.op.as<ops::Transpose>();
-    if (!transpose || strides.empty() || transpose->order.back() != node.type.rank() - 1) return {{id, 0, strides}};
+    if (!transpose || strides.empty() || transpose->order.back() != node.type.rank() - 1) return {whole};
     Shape permuted(strides.size());
     for (size_t axis = 0; axis < strides.size(); ++axis) {
       permuted[normalize_axis(transpose->order[axis], node.type.rank())] = strides[axis];
     }
-    return {{node.args[0], 0, permuted}};
+    return {{node.args[0], 0, permuted, plain}};
   }
 
   /// Puts a call in the kernels that `demand` describes, and passes the demand on to its arguments.
@@ -137,12 +145,15 @@ class Planner {
       if (!contains(indices, read->dims)) indices.push_back(read->dims);
     }
     for (const auto& [arg, indices] : reads) {
-      add(arg, through(*node.formula, function_.nodes[arg].type, indices, demand));
+      add(arg, through(id, arg, indices, demand));
     }
   }
 
-  Demand through(const Formula& formula, const TensorType& arg, const std::vector<Index>& indices,
-                 Demand demand) const {
+  Demand through(NodeId id, NodeId source, const std::vector<Index>& indices, Demand demand) const {
+    const MemoryOrder& order = fusion_.orders[source];
+    const Formula formula{fusion_.orders[id].arrange(function_.nodes[id].formula->axes),
+                          function_.nodes[id].formula->body};
+    const TensorType& arg = function_.nodes[source].type;
     const Facts& facts = function_.facts;
     Dim steps = formula.type().size();
     for (const Expr& reduction : find_all(formula.body, Kind::reduce)) {
@@ -150,10 +161,10 @@ class Planner {
     }
     bool once = indices.size() == 1 && find_all(formula.body, Kind::pick).empty() &&
                 (steps == arg.size() || facts.proves(at_most(steps, arg.size())));
-    Shape from = without_ones(arg.shape), to = without_ones(formula.shape());
+    Shape from = without_ones(order.arrange(arg.shape)), to = without_ones(formula.shape());
     bool in_order = once && !has_stages(formula.body) && steps == arg.size() &&
                     (to.empty() || from.back() == to.back()) &&
-                    facts.simplify(flatten(indices[0], arg.shape) - flatten(formula.axes, formula.shape())) == 0;
+                    facts.simplify(order.offset(indices[0], arg.shape) - flatten(formula.axes, formula.shape())) == 0;
     ++demand.depth;
     demand.repeated |= !once;
     demand.aligned &= in_order;

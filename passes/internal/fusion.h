@@ -1,6 +1,6 @@
 #pragma once
 
-#include <gamut/ir/graph.h>
+#include <gamut/passes/internal/memory_order.h>
 
 #include <vector>
 
@@ -11,10 +11,17 @@ struct Piece {
   NodeId source;
   Dim offset;
   Shape strides;
+  /// The order of the kernel's loops over the axes of `source`.
+  MemoryOrder loops;
 };
 
-/// For each call that gets a buffer, the pieces that fill it. Any other call is computed within those that use it.
-using Fusion = std::map<NodeId, std::vector<Piece>>;
+struct Fusion {
+  /// For each call that gets a buffer, the pieces that fill it, of which one with no formula has none. Any other call
+  /// is computed within those that use it.
+  std::map<NodeId, std::vector<Piece>> pieces;
+  /// For each node, how it lies in memory if it is stored.
+  std::vector<MemoryOrder> orders;
+};
 
 /// Decides which calls are stored, given that the `required` ones are. It looks only at their formulas:
 /// - Views are never stored; their readers index through them.

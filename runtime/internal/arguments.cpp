@@ -46,6 +46,7 @@ void check_tensor(std::string_view role, const TensorInfo& wanted, const DLTenso
 }
 
 std::string place_text(const FunctionInfo& function, const DimInfo& dim) {
+  if (dim.computed) return "computed from the data";
   return fmt::format("{} {} of input '{}'", dim.is_value ? "element" : "axis", dim.position,
                      function.inputs[dim.input].name);
 }
@@ -61,7 +62,7 @@ int64_t read_value(const TensorInfo& input, const DLTensor& tensor, int64_t elem
 
 bool overlap(const DLTensor& a, const DLTensor& b) {
   auto start = [](const DLTensor& tensor) { return reinterpret_cast<uintptr_t>(data_of(tensor)); };
-  return std::max(start(a), start(b)) < std::min(start(a) + bytes_of(a), start(b) + bytes_of(b));
+  return a.data && b.data && std::max(start(a), start(b)) < std::min(start(a) + bytes_of(a), start(b) + bytes_of(b));
 }
 
 }  // namespace
@@ -97,6 +98,7 @@ void bind_dims(const FunctionInfo& function, std::span<const DLTensor> inputs, s
   }
   for (size_t i = 0; i < dims.size(); ++i) {
     const DimInfo& dim = function.dims[i];
+    if (dim.computed) continue;
     const DLTensor& source = inputs[dim.input];
     dims[i] = dim.is_value ? read_value(function.inputs[dim.input], source, dim.position) : source.shape[dim.position];
     check_in_range(function, dim, dims[i]);
@@ -113,9 +115,14 @@ void check_outputs(const FunctionInfo& function, std::span<const DLTensor> input
   }
   for (size_t i = 0; i < outputs.size(); ++i) {
     const TensorInfo& output = function.outputs[i];
-    check_tensor("output", output, outputs[i]);
     std::span<const int64_t> wanted = shapes.first(output.axes.size());
     shapes = shapes.subspan(wanted.size());
+    if (output.computed && outputs[i].data) {
+      fail("the shape of output '{}' depends on the data; give it no memory, and ask for its result after the run",
+           output.name);
+    }
+    if (output.computed) continue;
+    check_tensor("output", output, outputs[i]);
     if (!std::ranges::equal(shape_of(outputs[i]), wanted)) {
       fail("output '{}' must have the shape [{}] for these inputs, not [{}]", output.name, join(wanted),
            join(shape_of(outputs[i])));

@@ -1,7 +1,10 @@
 #include <gamut/runtime/internal/crew.h>
+#include <gamut/support/builtins.h>
 
+#include <atomic>
 #include <chrono>
 #include <cstdlib>
+#include <cstring>
 
 namespace gamut {
 namespace {
@@ -14,10 +17,28 @@ struct alignas(line) BlockHeader {
   bool live;
 };
 
+/// No exception may pass through generated code.
+int32_t status_of(auto step) {
+  try {
+    step();
+    return 0;
+  } catch (const std::exception&) {
+    return 1;
+  }
+}
+
+template <class Task>
+void run_tasks(Pool& pool, int64_t count, const Task& task) {
+  pool.run(
+      count,
+      [](const void* context, int thread, int64_t index) { (*static_cast<const Task*>(context))(thread, index); },
+      &task);
+}
+
 }  // namespace
 
-Crew::Crew(int threads) : pool_(std::make_unique<Pool>(threads)) {
-  static constexpr abi::Services services{launch, parallel, allocate, release};
+Crew::Crew(int threads, Cells& cells) : cells_(cells), pool_(std::make_unique<Pool>(threads)) {
+  static constexpr abi::Services services{launch, parallel, allocate, release, builtin, reserve, swap, copy};
   members_.assign(threads, Member{{&services}, this});
 }
 
@@ -41,21 +62,41 @@ void Crew::launch(abi::Worker* worker, abi::HostFunction function, void* const* 
   auto start = std::chrono::steady_clock::now();
   function(worker, pointers, sizes, 0);
   observer({static_cast<size_t>(call), std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count(),
-            pointers});
+            pointers, sizes + 1});
 }
 
 void Crew::parallel(abi::Worker* worker, abi::HostFunction function, void* const* pointers, const int64_t* sizes,
                     int64_t count) {
   Crew& crew = *static_cast<Member*>(worker)->crew;
-  auto task = [=, members = crew.members_.data()](int thread, int64_t index) {
+  run_tasks(*crew.pool_, count, [=, members = crew.members_.data()](int thread, int64_t index) {
     function(members + thread, pointers, sizes, index);
-  };
-  crew.pool_->run(
-      count,
-      [](const void* context, int thread, int64_t index) {
-        (*static_cast<const decltype(task)*>(context))(thread, index);
-      },
-      &task);
+  });
+}
+
+int32_t Crew::builtin(abi::Worker* worker, void* const* pointers, const int64_t* sizes) {
+  Crew& crew = *static_cast<Member*>(worker)->crew;
+  const BuiltinCall call{sizes[0], sizes[1], sizes[2], sizes[3], sizes[4], sizes[5]};
+  constexpr int64_t grain = 1 << 12;
+  int64_t tasks = std::min({call.rows, call.rows * call.n * call.width / grain + 1, 4 * std::ssize(crew.members_)});
+  std::atomic<int32_t> status = 0;
+  run_tasks(*crew.pool_, tasks, [&](int /*thread*/, int64_t task) {
+    status |= status_of([&] { run_builtin(call, pointers, call.rows * task / tasks, call.rows * (task + 1) / tasks); });
+  });
+  return status;
+}
+
+int32_t Crew::reserve(abi::Worker* worker, void* const* /*pointers*/, const int64_t* sizes) {
+  return status_of([&] { static_cast<Member*>(worker)->crew->cells_.reserve(sizes[0], sizes[1]); });
+}
+
+int32_t Crew::swap(abi::Worker* worker, void* const* /*pointers*/, const int64_t* sizes) {
+  static_cast<Member*>(worker)->crew->cells_.swap(sizes[0], sizes[1]);
+  return 0;
+}
+
+int32_t Crew::copy(abi::Worker* /*worker*/, void* const* pointers, const int64_t* sizes) {
+  std::memcpy(pointers[1], pointers[0], sizes[0]);
+  return 0;
 }
 
 void* Crew::allocate(abi::Worker* worker, size_t bytes) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <gamut/runtime/abi.h>
+#include <gamut/runtime/internal/cells.h>
 #include <gamut/runtime/internal/pool.h>
 #include <gamut/runtime/session.h>
 
@@ -11,7 +12,7 @@ namespace gamut {
 /// The threads of a session, as generated code sees them.
 class Crew {
  public:
-  explicit Crew(int threads);
+  Crew(int threads, Cells& cells);
   Crew(const Crew&) = delete;
   Crew& operator=(const Crew&) = delete;
   ~Crew() { Pool::dispose(pool_); }
@@ -35,7 +36,12 @@ class Crew {
                        int64_t count);
   static void* allocate(abi::Worker* worker, size_t bytes);
   static void release(abi::Worker* worker, void* memory);
+  static int32_t builtin(abi::Worker* worker, void* const* pointers, const int64_t* sizes);
+  static int32_t reserve(abi::Worker* worker, void* const* pointers, const int64_t* sizes);
+  static int32_t swap(abi::Worker* worker, void* const* pointers, const int64_t* sizes);
+  static int32_t copy(abi::Worker* worker, void* const* pointers, const int64_t* sizes);
 
+  Cells& cells_;
   std::vector<Member> members_;
   std::unique_ptr<Pool> pool_;
 };

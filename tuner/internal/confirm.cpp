@@ -77,8 +77,9 @@ std::string race_routine(const Program& program, const Routine& routine, std::sp
     int rounds = 0;
     for (; rounds < fewest_rounds || (rounds < most_rounds && Clock::now() - start < time / by_work.size()); ++rounds) {
       std::map<EntryId, double> before = time_entries(sessions[0], inputs, outputs, entries);
-      for (const auto& [id, seconds] : time_entries(sessions[1], inputs, outputs, entries))
+      for (const auto& [id, seconds] : time_entries(sessions[1], inputs, outputs, entries)) {
         ratios[id].push_back(seconds / before[id]);
+      }
     }
     round_for_each_operation = Seconds(Clock::now() - start) / rounds / operations;
     for (const auto& [id, samples] : ratios) lines += fmt::format("{} {} {}\n", id.first, id.second, median(samples));

@@ -73,6 +73,7 @@ Build Rig::build(std::span<const Knobs> candidates) const {
 
   Build result{{}, {}, {MemoryPlan{}}};
   for (const Knobs& knobs : candidates) {
+    routine.steps.emplace_back(step::Launch{routine.calls.size()});
     KernelCall& call = routine.calls.emplace_back(KernelCall{result.program.kernels.size(), sizes});
     for (DType dtype : kernel_.inputs) {
       std::string name = argument_name(signature.inputs.size());

@@ -1,0 +1,18 @@
+"""Writes the operators that ONNX defines as functions of others, as the bytes of a model, for a C++ array."""
+
+import sys
+from pathlib import Path
+
+import onnx
+
+model = onnx.ModelProto()
+for schema in sorted(onnx.defs.get_function_ops(), key=lambda schema: schema.name):
+    if schema.domain or not schema.has_function:  # type: ignore[attr-defined]
+        continue
+    function = model.functions.add()
+    function.CopyFrom(schema.function_body)  # type: ignore[attr-defined]
+    function.ClearField("doc_string")
+    for _, attribute in sorted(schema.attributes.items()):
+        if attribute.default_value.name:
+            function.attribute_proto.append(attribute.default_value)
+Path(sys.argv[1]).write_text(",".join(map(str, model.SerializeToString())) + "\n")

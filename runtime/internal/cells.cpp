@@ -1,0 +1,36 @@
+#include <gamut/runtime/internal/cells.h>
+
+#include <sys/mman.h>
+
+#include <algorithm>
+#include <numeric>
+
+namespace gamut {
+
+void Cells::attach(size_t pointer, void* otherwise) {
+  pointers_[pointer] = pages_[pointer].data() ? pages_[pointer].data() : otherwise;
+}
+
+void Cells::reserve(size_t pointer, size_t bytes) {
+  // A vector load may run a line past the end.
+  constexpr size_t line = 64;
+  Mapping& pages = pages_[pointer];
+  if (bytes + line <= pages.size()) return;
+  Mapping larger = Mapping::reserve(std::max(bytes + line, 2 * pages.size()));
+  madvise(larger.data(), larger.size(), MADV_HUGEPAGE);
+  std::ranges::copy(pages.bytes(), larger.data());
+  pages = std::move(larger);
+  pointers_[pointer] = pages.data();
+}
+
+void Cells::swap(size_t a, size_t b) {
+  std::swap(pages_[a], pages_[b]);
+  std::swap(pointers_[a], pointers_[b]);
+}
+
+int64_t Cells::bytes() const {
+  return std::transform_reduce(pages_.begin(), pages_.end(), int64_t{}, std::plus(),
+                               [](const Mapping& pages) { return std::ssize(pages.bytes()); });
+}
+
+}  // namespace gamut

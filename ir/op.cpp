@@ -76,8 +76,8 @@ Definition unary(Expr (*element)(const Expr&)) {
 Definitions define_all() {
   using namespace ops;
   Definitions all = define<Attention, Cast, Concat, Conv, Custom, DimValues, Expand, Gather, GatherElements, GatherND,
-                           Iota, LayerNorm, Loop, MatMul, Measure, Native, PackedConv, PackedMatMul, PackWeights, Pool,
-                           Reduce, Reshape, Result, Slice, Softmax, Store, Transpose>();
+                           Iota, LayerNorm, Loop, MatMul, Measure, Native, PackedConv, PackedMatMul, PackWeights, Pad,
+                           Pool, Reduce, Reshape, Result, Slice, Softmax, Store, Transpose>();
   for (const PrimInfo& prim : prims()) {
     all.emplace(prim.name,
                 pointwise(prim.arity, [&](std::vector<Expr> args) { return apply(prim.prim, std::move(args)); }));

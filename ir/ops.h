@@ -212,6 +212,14 @@ struct PackedConv {
   Formula operator()(Sizes& sizes, const Formula& x, const Formula& panels) const;
 };
 
+/// Puts zeros before each spatial axis, then after each.
+struct Pad {
+  static constexpr std::string_view name = "pad";
+  Shape pads;
+  static void fields(auto& op, auto&& f) { f("pads", op.pads); }
+  Formula operator()(Sizes& sizes, const Formula& x) const;
+};
+
 /// `kind` is max, sum, mean, or padded_mean, which counts padding as zeros.
 struct Pool {
   static constexpr std::string_view name = "pool";

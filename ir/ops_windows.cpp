@@ -116,6 +116,11 @@ Formula PackedConv::operator()(Sizes& sizes, const Formula& x, const Formula& pa
   });
 }
 
+Formula Pad::operator()(Sizes& sizes, const Formula& x) const {
+  Axes ones(pads.size() / 2, 1);
+  return Pool{"sum", ones, {ones, ones, pads}}(sizes, x);
+}
+
 Formula Pool::operator()(Sizes& sizes, const Formula& x) const {
   if (kind != "max" && kind != "sum" && kind != "mean" && kind != "padded_mean")
     fail("its kind must be max, sum, mean or padded_mean");

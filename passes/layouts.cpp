@@ -1,6 +1,8 @@
 #include <gamut/ir/builder.h>
 #include <gamut/passes/passes.h>
 
+#include <utility>
+
 namespace gamut {
 namespace {
 
@@ -28,9 +30,10 @@ Tensor pack_convolution(Tensor value, ops::Conv conv, int64_t lanes) {
     order.push_back(0);
     return call(conv, {channels_last(x), transpose(weights, order)});
   }
-  // An image's few channels are read where they lie.
-  constexpr int64_t few = 4;
-  if (!x.dim(1).is_constant() || x.dim(1).offset() > few) x = channels_last(x);
+  // A padded copy costs less than a test in the innermost loop, and makes each row of the window one run.
+  Shape no_pads(conv.window.pads.size(), 0);
+  if (conv.window.pads != no_pads) x = call(ops::Pad{std::exchange(conv.window.pads, no_pads)}, {x});
+  x = channels_last(x);
   Shape size(weights.shape().begin() + 2, weights.shape().end());
   Tensor grouped = reshape(weights, {conv.groups, columns, weights.dim(1), product(size)});
   Tensor matrices = reshape(transpose(grouped, {0, 3, 2, 1}), {conv.groups, product(size) * weights.dim(1), columns});

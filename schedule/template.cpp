@@ -20,6 +20,7 @@ Space space_for(const Kernel& kernel, const Target& target, std::span<const Temp
   std::vector<Template> all(extra.begin(), extra.end());
   append(all, std::to_array<Template>({{"attention", match_attention},
                                        {"matmul", match_matmul},
+                                       {"window", match_window},
                                        {"elementwise", match_elementwise},
                                        {"columns", match_columns},
                                        {"rows", match_rows}}));

@@ -155,18 +155,17 @@ class Planner {
                           function_.nodes[id].formula->body};
     const TensorType& arg = function_.nodes[source].type;
     const Facts& facts = function_.facts;
+    std::vector<Expr> reductions = find_all(formula.body, Kind::reduce);
     Dim steps = formula.type().size();
-    for (const Expr& reduction : find_all(formula.body, Kind::reduce)) {
-      steps = steps * product(map(reduction->dims, &Dim::extent));
-    }
-    bool once = indices.size() == 1 && find_all(formula.body, Kind::pick).empty() &&
+    if (reductions.size() == 1) steps = steps * product(map(reductions[0]->dims, &Dim::extent));
+    bool once = indices.size() == 1 && reductions.size() <= 1 && find_all(formula.body, Kind::pick).empty() &&
                 (steps == arg.size() || facts.proves(at_most(steps, arg.size())));
     Shape from = without_ones(order.arrange(arg.shape)), to = without_ones(formula.shape());
     bool in_order = once && !has_stages(formula.body) && steps == arg.size() &&
                     (to.empty() || from.back() == to.back()) &&
                     facts.simplify(order.offset(indices[0], arg.shape) - flatten(formula.axes, formula.shape())) == 0;
     ++demand.depth;
-    demand.repeated |= !once;
+    demand.repeated |= !once && function_.nodes[id].op.name != ops::Pad::name;
     demand.aligned &= in_order;
     demand.reshaped |= from != to;
     demand.must_store = formula.body.is(Kind::load) && divides_last_axis(formula);

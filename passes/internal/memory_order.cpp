@@ -9,7 +9,7 @@ Axes inner_axes(const Node& node, const std::vector<Axes>& earlier) {
   if (auto store = node.op.as<ops::Store>()) return store->inner;
   const std::string& name = node.op.name;
   if (name == ops::PackedConv::name) return {1, 2};
-  if (name == ops::Conv::name || name == ops::Pool::name) return {1};
+  if (name == ops::Conv::name || name == ops::Pool::name || name == ops::Pad::name) return {1};
   if (!node.formula || name == ops::MatMul::name || name == ops::PackedMatMul::name || name == ops::Attention::name ||
       name == ops::PackWeights::name) {
     return {};

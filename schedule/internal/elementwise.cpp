@@ -7,12 +7,21 @@ std::optional<Space> match_elementwise(const Kernel& kernel, const Target& targe
   if (kernel.stages.size() != 1) return std::nullopt;
   int64_t lanes = lanes_for(kernel, target);
   auto make = [=](const Knobs& knobs) {
-    const Dim& last = kernel.output().axes.back();
+    const Index& axes = kernel.output().axes;
     std::vector<Step> steps;
-    vectorize_guarded(steps, last.name(), lanes);
-    Variant variant{kernel.stages, std::vector<Cut>(kernel.output().axes.size(), {.block = 1}),
-                    [=](const auto&) { return Schedule{{"out", steps}}; }};
-    variant.cuts.back().block = lanes;
+    std::vector<Cut> cuts(axes.size(), {.block = 1});
+    // A last axis as short as a pixel's colours would leave vectors mostly empty.
+    size_t across = axes.size() - 1;
+    if (across > 0 && axes.back().extent().is_constant() && axes.back().extent() != 0 &&
+        axes.back().extent().offset() <= lanes / 2) {
+      const Dim& last = axes[across--];
+      int64_t size = last.extent().offset();
+      steps = {Split{last.name(), "whole", "part", size, Tail::exact}, Unroll{"part"}};
+      cuts.back() = {.block = size, .tiles = {size}, .exact = true};
+    }
+    vectorize_guarded(steps, axes[across].name(), lanes);
+    cuts[across].block = lanes;
+    Variant variant{kernel.stages, cuts, [=](const auto&) { return Schedule{{"out", steps}}; }};
     grow_blocks(variant.cuts, kernel, knobs.at("grain"));
     return variant;
   };

@@ -23,6 +23,15 @@ struct Matmul {
     });
   }
 
+  /// Enough that a step needs fewer loads than multiplications, and one more if that saves a narrow tile that would be
+  /// much of the work.
+  int64_t usual_vectors() const {
+    int64_t usual = std::max<int64_t>(registers / 10, 2), all = column().extent().constant().value_or(0) / lanes;
+    constexpr int64_t many = 16;
+    if (all % usual == 0 || all > many) return usual;
+    return all % (usual + 1) == 0 ? usual + 1 : usual;
+  }
+
   Variant variant(const Knobs& knobs) const;
   Schedule schedule(const Variant& variant, const std::vector<int64_t>& tiles, const Knobs& knobs) const;
   std::vector<Step> prefetches(const Cut& columns, int64_t width, const Knobs& knobs) const;
@@ -100,17 +109,19 @@ Schedule Matmul::schedule(const Variant& variant, const std::vector<int64_t>& ti
 /// - With `spread`, each pass over this column tile fetches one vector's worth of the next.
 std::vector<Step> Matmul::prefetches(const Cut& columns, int64_t width, const Knobs& knobs) const {
   if (!knobs.contains("ahead") || width % lanes != 0) return {};
-  const Dim& depth = sum().body()->dims.back();
+  const Index& loops = sum().body()->dims;
+  Shape extents = map(loops, &Dim::extent);
+  Dim depth = product(extents), step = flatten(map(map(loops, &Dim::name), Dim::symbol), extents);
   Dim first = box_start(axes().size() - 1) * columns.alignment + Dim::symbol("column_tile") * width;
-  Dim step = Dim::symbol(depth.name()), early = step + min(knobs.at("ahead"), depth.extent()),
-      wraps = positive(early - depth.extent() + 1);
+  Dim early = step + min(knobs.at("ahead"), depth), wraps = positive(early - depth + 1);
   std::vector<Step> steps;
   auto fetch = [&](const Dim& at_column, const Dim& at_step) {
-    steps.emplace_back(
-        Prefetch{depth.name(), right->name, substitute(right->dims[0], {{column(), at_column}, {depth, at_step}})});
+    Substitution at{{column(), at_column}, {loops.back(), at_step}};
+    for (const Dim& loop : loops) at.emplace(loop, 0);
+    steps.emplace_back(Prefetch{loops.back().name(), right->name, substitute(right->dims[0], at)});
   };
   for (int64_t offset = 0; offset < width && early != step; offset += lanes) {
-    fetch(first + offset + wraps * width, early - wraps * depth.extent());
+    fetch(first + offset + wraps * width, early - wraps * depth);
   }
   if (knobs.at("spread") != 0) fetch(first + width + min(Dim::symbol("row_tile"), width / lanes - 1) * lanes, step);
   return steps;
@@ -139,7 +150,7 @@ std::optional<Space> match_matmul(const Kernel& kernel, const Target& target) {
   constexpr int64_t depth_if_unknown = 512;
   int64_t depth = product(map(sum.body()->dims, &Dim::extent)).constant().value_or(depth_if_unknown);
   int64_t registers = target.vector_registers;
-  std::vector<Knob> knobs{knob_near("vectors", {1, 2, 3, 4}, registers / 10),
+  std::vector<Knob> knobs{knob_near("vectors", {1, 2, 3, 4}, matmul.usual_vectors()),
                           knob_near("block_tiles", {1, 2, 4, 8, 16}, 1)};
   if (matmul.row_axis) {
     knobs.push_back(knob_near("accumulators", {registers / 2, registers * 5 / 8, registers * 3 / 4, registers * 7 / 8},
@@ -149,7 +160,7 @@ std::optional<Space> match_matmul(const Kernel& kernel, const Target& target) {
   }
   auto is_own_loop = [&](const Dim& axis) { return axis == axes.back() || !depends_on(matmul.right, axis); };
   if (matmul.row_axis && matmul.right.is(Expr::Kind::load) && matmul.right_is_contiguous() &&
-      sum.body()->dims.size() == 1 && axes.back().extent().is_constant() && std::ranges::all_of(axes, is_own_loop)) {
+      axes.back().extent().is_constant() && std::ranges::all_of(axes, is_own_loop)) {
     append(knobs, std::array{Knob{"ahead", {0, 64, 128}, 64}, Knob{"spread", {0, 1}, 1}});
   }
   Dim feature = matmul.rows().is_constant() ? product(kernel.output().shape()) : matmul.rows();

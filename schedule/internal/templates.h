@@ -8,8 +8,11 @@ namespace gamut {
 
 /// Scores, softmax and the mix of values for a tile of queries at a time.
 std::optional<Space> match_attention(const Kernel& kernel, const Target& target);
-/// One sum of products, in register tiles, with any pointwise work after it.
+/// One sum of products, in register tiles, with any pointwise work after it. A convolution is one, with a row for each
+/// pixel.
 std::optional<Space> match_matmul(const Kernel& kernel, const Target& target);
+/// A depthwise convolution or a pool, with channels innermost.
+std::optional<Space> match_window(const Kernel& kernel, const Target& target);
 /// No reduction.
 std::optional<Space> match_elementwise(const Kernel& kernel, const Target& target);
 /// Reductions with a result for each position on the last axis, vectorized along that axis.

@@ -82,9 +82,17 @@ TEST_CASE("columns") {
   check_template(
       "columns",
       "fn main(x: f32[2, m, n]) { a = softmax(x, axes=[1]); b = reduce(x, kind=min, axes=[0]); return a, b }");
-  check_template("columns", R"(fn main(x: f32[1, 2, n], w: f32[2, 2, 3]) {
+}
+
+TEST_CASE("convolution") {
+  check_template("matmul", R"(fn main(x: f32[2, 6, 3, n], w: f32[38, 3, 2, 3]) {
+    y = conv(x, w, strides=[1, 2], dilations=[1, 2], pads=[1, 2, 0, 2], groups=2); return y })");
+}
+
+TEST_CASE("window") {
+  check_template("window", R"(fn main(x: f32[1, 19, n], w: f32[19, 1, 3]) {
     a = pool(x, kind=mean, size=[3], strides=[2], dilations=[1], pads=[1, 1], round_up=true)
-    b = conv(x, w, strides=[1], dilations=[2], pads=[2, 2]); return a, b })");
+    b = conv(x, w, strides=[1], dilations=[2], pads=[2, 2], groups=19); return a, b })");
 }
 
 TEST_CASE("elementwise") {

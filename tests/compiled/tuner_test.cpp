@@ -131,7 +131,7 @@ TEST_CASE("later choices win where they overlap, gaps get the default, and each 
   Kernel kernel = lower(function).kernels[0];
   Space space = space_for(kernel, target_named("avx2"));
   Knobs older = space.initial(), newer = older;
-  older["vectors"] = 2;
+  older["vectors"] = 1;
   newer["vectors"] = 3;
   Options options{.log = folder / "log.db", .threads = 2, .target = "avx2"};
   Log log(options.log, {cpu_name(), "avx2", 2}, true);

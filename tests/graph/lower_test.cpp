@@ -80,3 +80,9 @@ TEST_CASE("an illegal step is refused, with the fix") {
   check_mentions(error({{"out", {Split{"i0", "a", "b", 8, Tail::pad}}}}), {"use guard"});
   check_mentions(error({{"sum", {}}}), {"no stage 'sum'", "t0, out"});
 }
+
+TEST_CASE("attention over a long sequence of fixed length is one kernel") {
+  Program program = lower(parse(R"(fn main(q: f32[6, 1500, 64], k: f32[6, 64, 1500], v: f32[6, 1500, 64]) {
+    y = attention(q, k, v); return y })"));
+  CHECK(program.kernels.size() == 1);
+}

@@ -29,5 +29,6 @@ void check_command(const Arguments& arguments);
 void opt_command(const Arguments& arguments);
 void run_command(const Arguments& arguments);
 void bench_command(const Arguments& arguments);
+void operators_command();
 
 }  // namespace gamut::cli

@@ -78,6 +78,7 @@ void add_compiled_model(CLI::App& command, Arguments& arguments) {
   command.add_option("--threads", arguments.options.threads, "Threads to run on (default: every usable core)");
   add_repeated(command, "--at", arguments.shapes, "NAME=SIZE,...",
                "Make up inputs of this shape; other dims take their opt");
+  add_repeated(command, "--input", arguments.inputs, "NAME=FILE.npy", "One input's data")->excludes("--at");
 }
 
 void add_commands(CLI::App& app, Arguments& arguments) {
@@ -99,6 +100,7 @@ void add_commands(CLI::App& app, Arguments& arguments) {
   CLI::App* check = add_command("check", "Compare compiled code with the reference evaluator across the range",
                                 add_model, check_command);
   CLI::App* opt = add_command("opt", "Print a model's IR after some passes", add_model, opt_command);
+  app.add_subcommand("operators", "List the ONNX operators that gamut reads")->final_callback(operators_command);
 
   for (CLI::App* command : {inspect, tune, bench}) command->add_flag("--json", arguments.json, "Print JSON");
   for (CLI::App* command : {inspect, tune, compile, check}) {
@@ -115,10 +117,11 @@ void add_commands(CLI::App& app, Arguments& arguments) {
   tune->add_option_function<int64_t>(
       "--trials", [&](int64_t count) { options.trials = count; }, "The most schedules to try");
 
-  add_repeated(*run, "--input", arguments.inputs, "NAME=FILE.npy", "One input's data")->excludes("--at");
   run->add_option("-o,--output", options.output, "A folder for the outputs, as NAME.npy");
 
-  bench->add_option("--sweep", arguments.sweep, "Time this dim across its range")->type_name("NAME");
+  bench->add_option("--sweep", arguments.sweep, "Time this dim across its range")
+      ->type_name("NAME")
+      ->excludes("--input");
   bench->add_flag("--kernels", arguments.kernels, "Show each kernel's time too");
   add_duration(*bench, "--time", arguments.time_for_a_shape, "How long to time each shape (default: 0.5s)");
 

@@ -84,8 +84,8 @@ std::vector<Bindings> shapes_to_time(const Loaded& loaded, const Arguments& argu
   return shapes;
 }
 
-Json time_shape(Loaded& loaded, const Bindings& shape, const Arguments& arguments) {
-  std::vector<Array> inputs = make_up_inputs(loaded.signature, shape), outputs = outputs_for(loaded.session, inputs);
+Json time_call(Loaded& loaded, const std::vector<Array>& inputs, const Arguments& arguments) {
+  std::vector<Array> outputs = outputs_for(loaded.session, inputs);
   std::vector<DLTensor> input_views = views_of(inputs), output_views = views_of(outputs);
   loaded.session.run(input_views, output_views);
   const Json kernels = Json::parse(loaded.model->manifest().notes)["kernels"];
@@ -107,8 +107,12 @@ Json time_shape(Loaded& loaded, const Bindings& shape, const Arguments& argument
 
   std::ranges::sort(times);
   auto percentile = [&](size_t percent) { return 1e3 * times[times.size() * percent / 100]; };
-  Json result{{"shape", shape},           {"calls", times.size()},    {"min_ms", percentile(0)},
-              {"p50_ms", percentile(50)}, {"p90_ms", percentile(90)}, {"p99_ms", percentile(99)}};
+  Json result{{"shape", bind_inputs(loaded.signature, inputs)},
+              {"calls", times.size()},
+              {"min_ms", percentile(0)},
+              {"p50_ms", percentile(50)},
+              {"p90_ms", percentile(90)},
+              {"p99_ms", percentile(99)}};
   for (size_t i = 0; arguments.kernels && i < kernels.size(); ++i) {
     result["kernels"].push_back({{"kernel", i},
                                  {"calls", kernels[i]["calls"]},
@@ -137,9 +141,12 @@ void print_kernel_times(const Json& result) {
 void run_command(const Arguments& arguments) {
   Loaded loaded(arguments);
   const Function& signature = loaded.signature;
-  if (arguments.inputs.empty() && arguments.shapes.empty() && !signature.facts.symbols().empty()) {
-    fail("give --input NAME=FILE.npy for each of {}, or --at {}", join(signature.inputs, ", ", &Input::name),
-         complete_shape(signature.facts, {}));
+  if (arguments.inputs.empty() && arguments.shapes.empty()) {
+    Bindings example = signature.facts.without_computed(complete_shape(signature.facts, {}));
+    if (!example.empty()) {
+      fail("give --input NAME=FILE.npy for each of {}, or --at {}", join(signature.inputs, ", ", &Input::name),
+           example);
+    }
   }
   std::vector<Array> inputs = arguments.inputs.empty()
                                   ? make_up_inputs(signature, shapes_to_time(loaded, arguments).front())
@@ -171,8 +178,14 @@ void run_command(const Arguments& arguments) {
 
 void bench_command(const Arguments& arguments) {
   Loaded loaded(arguments);
-  Json results = map(shapes_to_time(loaded, arguments),
-                     [&](const Bindings& shape) { return time_shape(loaded, shape, arguments); });
+  Json results = Json::array();
+  if (arguments.inputs.empty()) {
+    for (const Bindings& shape : shapes_to_time(loaded, arguments)) {
+      results.push_back(time_call(loaded, make_up_inputs(loaded.signature, shape), arguments));
+    }
+  } else {
+    results.push_back(time_call(loaded, read_inputs(loaded.signature, arguments.inputs), arguments));
+  }
   if (arguments.json) {
     Json report{{"cpu", cpu_name()}, {"threads", thread_count(arguments.options.threads)}, {"results", results}};
     fmt::print("{}\n", report.dump(1));

@@ -83,8 +83,10 @@ std::vector<CheckedShape> check(const Source& source, const Options& options) {
   for (size_t i = 0; i < module.functions.size(); ++i) {
     const Function& function = module.functions[i];
     Checker checker(pipeline.program, i, Session(model, {options.threads, function.name}), options.seed);
-    std::vector<Bindings> shapes = shapes_across(function, steps_across_the_range);
-    std::ranges::sort(shapes);
+    std::set<Bindings> shapes;
+    for (const Bindings& shape : shapes_across(function, steps_across_the_range)) {
+      shapes.insert(function.facts.without_computed(shape));
+    }
     for (const Bindings& shape : shapes) checked.push_back(checker.check(function, shape));
   }
   return checked;

@@ -109,6 +109,8 @@ TuneSummary tune(const Source& source, const Options& options) {
   return summary;
 }
 
+std::map<std::string, std::string> supported_operators() { return onnx_operators(); }
+
 Module optimize(const Source& source, const Options& options, const std::optional<std::vector<std::string>>& passes) {
   std::vector<Pass> standard = standard_passes(resolve_target(options), options.passes);
   std::vector<Pass> chosen = passes ? passes_named(standard, *passes) : standard;

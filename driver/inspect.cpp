@@ -56,11 +56,17 @@ Json describe_memory(const Build& build, size_t index, int64_t threads) {
   const Facts& facts = signature.facts;
   Dim buffers = build.memory[index].bytes(), scratch = scratch_bytes(build, index);
   auto row = [&](const std::string& label, const Bindings& shape) {
-    return memory_row(label, shape, evaluate(buffers + scratch * threads, shape));
+    return memory_row(label, facts.without_computed(shape), evaluate(buffers + scratch * threads, shape));
   };
-  std::vector<Json> rows{row("min", smallest_shape(facts))};
-  for (const TypicalShape& shape : typical_shapes(signature)) {
-    rows.push_back(row(signature.typical.empty() ? "opt" : "--at", shape.sizes));
+  std::vector<Json> rows;
+  try {
+    rows.push_back(row("min", smallest_shape(facts)));
+    if (signature.typical.empty()) rows.push_back(row("opt", typical_shapes(signature).front().sizes));
+  } catch (const Error&) {  // NOLINT(bugprone-empty-catch)
+    // The search for such shapes can miss under tangled conditions, and the model runs without them.
+  }
+  if (!signature.typical.empty()) {
+    for (const TypicalShape& shape : typical_shapes(signature)) rows.push_back(row("--at", shape.sizes));
   }
   // Under a relation, no one shape need be the largest for every buffer.
   constexpr int64_t large = int64_t{1} << 50;
@@ -121,7 +127,8 @@ std::string inspect_compiled(const std::filesystem::path& path, const Options& o
     Bindings shape = complete_shape(signature.facts, parse_shape(signature.facts, text).sizes);
     Session session(model, {.threads = json["threads"]});
     session.plan(views_of(make_up_inputs(signature, shape)));
-    json["functions"][0]["memory"].push_back(memory_row("--at", shape, session.arena_bytes()));
+    json["functions"][0]["memory"].push_back(
+        memory_row("--at", signature.facts.without_computed(shape), session.arena_bytes()));
   }
   return dump(json);
 }

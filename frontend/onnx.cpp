@@ -41,7 +41,8 @@ void check_operators(const ModelProto& model) {
   Unsupported found;
   find_unsupported(model, model.graph().node(), found);
   if (found.empty()) return;
-  fail("it uses operators that gamut does not support:{}", join(found, "", [](const auto& entry) {
+  fail("it uses operators that are not among those that `gamut operators` lists:{}",
+       join(found, "", [](const auto& entry) {
          const auto& [name, nodes] = entry;
          return fmt::format("\n  {} (node '{}'{})", name, nodes.front(),
                             nodes.size() > 1 ? fmt::format(" and {} more", nodes.size() - 1) : "");

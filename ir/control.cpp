@@ -153,8 +153,10 @@ Tensors branch(Builder& builder, const std::string& name, const Dim& condition, 
     Shape shape(first[i].shape().begin() + 1, first[i].shape().end());
     Shape other(second[i].shape().begin() + 1, second[i].shape().end());
     if (first[i].dtype() != second[i].dtype() || shape.size() != other.size()) {
-      fail("its branches give {} and {}, but a dtype or a rank cannot vary; fix the sizes that decide between them",
-           TensorType{first[i].dtype(), shape}, TensorType{second[i].dtype(), other});
+      fail(
+          "its branches give {} and {}, but a dtype or a rank cannot vary; the choice depends on {}, so give a range "
+          "that decides it",
+          TensorType{first[i].dtype(), shape}, TensorType{second[i].dtype(), other}, join(symbols_in({&condition, 1})));
     }
     for (size_t axis = 0; axis < shape.size(); ++axis) {
       if (shape[axis] == other[axis]) continue;

@@ -179,11 +179,11 @@ bool Facts::narrow(Symbol& symbol, const Condition& condition, const Condition& 
       break;
     }
   }
-  std::string need = condition.demand() + (&cause == &condition ? "" : ", and " + cause.demand());
-  if (kept.low > kept.high) fail("no size of '{}' ({}) works: {}", symbol.name, symbol.bounds, need);
+  auto need = [&] { return condition.demand() + (&cause == &condition ? "" : ", and " + cause.demand()); };
+  if (kept.low > kept.high) fail("no size of '{}' ({}) works: {}", symbol.name, symbol.bounds, need());
   for (std::optional<int64_t> size : {symbol.stated.min, symbol.stated.opt, symbol.stated.max}) {
     if (size && (*size < kept.low || *size > kept.high || impossible(*size, *size))) {
-      fail("'{}' cannot be {}: {}. Choose sizes that meet this, within {}", symbol.name, *size, need, kept);
+      fail("'{}' cannot be {}: {}. Choose sizes that meet this, within {}", symbol.name, *size, need(), kept);
     }
   }
   if (kept == symbol.bounds) return false;
@@ -267,6 +267,11 @@ Dim Facts::simplify_atom(const Dim& dim) const {
       return prover.refutes(equal(atom.b, 1)) ? atom.b : dim;
     default: return dim;
   }
+}
+
+Bindings Facts::without_computed(Bindings sizes) const {
+  std::erase_if(sizes, [&](const auto& entry) { return symbol(entry.first).computed; });
+  return sizes;
 }
 
 bool Facts::is_computed(std::span<const Dim> dims) const {

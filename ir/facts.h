@@ -93,6 +93,8 @@ class Facts {
   Shape simplify(const Shape& shape) const;
   /// Whether any of `dims` is unknown until the call is under way.
   bool is_computed(std::span<const Dim> dims) const;
+  /// Those of `sizes` that a caller sets.
+  Bindings without_computed(Bindings sizes) const;
   /// Whether a call may have these sizes, as far as they are given.
   bool admits(const Bindings& bindings) const { return !objection(bindings); }
   /// If not, why.

@@ -143,12 +143,18 @@ Bindings bind_inputs(const Function& function, std::span<const Array> inputs) {
 Bindings complete_shape(const Facts& facts, const Bindings& fixed, const Bindings& wanted) {
   Facts narrowed = facts.without_stated_sizes();
   Bindings sizes = fixed;
+  // A long search is for multiples, whose conditions are short. Long polynomials make each attempt dear.
+  int64_t terms = 1;
+  for (const Condition& condition : facts.conditions()) {
+    terms = std::max(terms, std::ssize((condition.left - condition.right).terms()));
+  }
+  constexpr int64_t short_condition = 16;
+  int64_t attempts = terms <= short_condition ? 512 : 8;
   for (const auto& [name, size] : fixed) narrowed.restrict(name, {size, size, size}, fmt::format("{}={}", name, size));
   for (const Symbol& symbol : facts.symbols()) {
     Interval bounds = narrowed.symbol(symbol.name).bounds;
     int64_t aim =
         std::clamp(wanted.contains(symbol.name) ? wanted.at(symbol.name) : symbol.typical(), bounds.low, bounds.high);
-    constexpr int64_t attempts = 512;
     for (int64_t attempt = 0; attempt < attempts && !sizes.contains(symbol.name); ++attempt) {
       int64_t size = aim + (attempt % 2 == 0 ? -attempt / 2 : (attempt + 1) / 2);
       try {

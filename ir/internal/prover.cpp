@@ -11,7 +11,7 @@ using Kind = Atom::Kind;
 using Relation = Condition::Relation;
 using Wide = __int128;
 
-constexpr int fuel_for_a_proof = 300, conditions_in_a_proof = 2;
+constexpr int fuel_for_a_proof = 300, conditions_in_a_proof = 2, terms_in_a_step = 8;
 
 /// An interval in arithmetic that cannot overflow. A bound too large to keep is weakened, never strengthened.
 struct Span {
@@ -95,6 +95,7 @@ Interval Prover::interval(const Atom& atom) const {
 }
 
 bool Prover::nonnegative(const Dim& dim, int conditions_left) const {
+  fuel_ -= static_cast<int>(dim.terms().size()) / terms_in_a_step;
   Interval range = interval(dim);
   if (range.low >= 0) return true;
   if (range.high < 0 || --fuel_ < 0) return false;
@@ -135,6 +136,7 @@ bool Prover::nonnegative_by_condition(const Dim& dim, int conditions_left) const
     Dim known = condition.right - condition.left;
     if (known_after(known) > horizon_) continue;
     for (const Term& theirs : known.terms()) {
+      if (fuel_ < 0) return false;
       Dim factors(0, {{1, theirs.factors}});
       Dim slope = divide_terms(dim, factors).quotient;
       if (slope == 0) continue;

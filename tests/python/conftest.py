@@ -11,7 +11,8 @@ import pytest
 
 def make_model(text, opset=18, **constants):
     """A model from ONNX's text syntax. Each keyword is an initializer: floats as float32, ints as int64."""
-    model = onnx.parser.parse_model(f'<ir_version: 10, opset_import: ["": {opset}]> main {text}')
+    domains = "".join(f', "{domain}": 1' for domain in ("com.microsoft", "local") if f"{domain}." in text)
+    model = onnx.parser.parse_model(f'<ir_version: 10, opset_import: ["": {opset}{domains}]> main {text}')
     for name, value in constants.items():
         array = np.asarray(value)
         array = array.astype(np.float32) if array.dtype.kind == "f" else array
@@ -57,6 +58,18 @@ def build():
         return gamut.load("model.gamut")
 
     return build
+
+
+@pytest.fixture
+def agrees(build):
+    """Checks a model against ONNX Runtime on each feed."""
+
+    def agrees(model, feeds, **flags):
+        session, expected = build(model, **flags), reference(model.SerializeToString())
+        for feed in feeds:
+            assert_close(session.run(feed), expected(feed))
+
+    return agrees
 
 
 @pytest.fixture

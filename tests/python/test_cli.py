@@ -84,7 +84,7 @@ def test_text_ir_stands_in_for_onnx(cli):
         ("page.onnx", ["page.onnx", "not an ONNX model"]),
         ("pointer.onnx", ["pointer.onnx", "git lfs pull"]),
         (".", ["not a regular file"]),
-        ("strange.onnx", ["Det (node 'first' and 1 more)", "Hardmax (node 'third')"]),
+        ("strange.onnx", ["Dance (node 'first' and 1 more)", "StringSplit (node 'third')"]),
         ("dense.onnx --dim seq=9:1", ["seq=9:1", "min:opt:max"]),
         ("dense.onnx --dim seq=a:b", ["seq=a:b", "min:opt:max"]),
         ("dense.onnx --dim seq", ["NAME=min:opt:max"]),
@@ -101,7 +101,7 @@ def test_bad_input_is_named_and_leaves_nothing(cli, command, arguments, mentions
     Path("empty.onnx").touch()
     Path("page.onnx").write_text("<html>404</html>")
     Path("pointer.onnx").write_text("version https://git-lfs.github.com/spec/v1\noid sha256:5e\nsize 9\n")
-    strange = "(float[2, 2] x) => (float y) { [first] a = Det(x)  [second] b = Det(x)  [third] y = Hardmax(a) }"
+    strange = "(float[2, 2] x) => (float y) { [first] a = Dance(x) [second] b = Dance(x) [third] y = StringSplit(a) }"
     onnx.save(make_model(strange), "strange.onnx")
     before = set(Path().iterdir())
     message = cli(f"{command} {arguments} -o out.gamut", status=1)

@@ -4,6 +4,7 @@ import sys
 from pathlib import Path
 
 import gamut
+import ml_dtypes
 import numpy as np
 import onnx
 import pytest
@@ -62,11 +63,90 @@ CONSTANTS = {
         (18, "y = BatchNormalization(x, channels, channels, channels, channels)"),
     ],
 )
-def test_operators(build, opset, body):
+def test_operators(agrees, opset, body):
     model = make_model(f"(float[n, 4, 6] x) => (float[] y) {{ {body} }}", opset, **CONSTANTS)
-    session, expected = build(model), reference(model.SerializeToString())
-    for n in 1, 5, 18:
-        assert_close(session.run({"x": rand(n, 4, 6)}), expected({"x": rand(n, 4, 6)}))
+    agrees(model, [{"x": rand(n, 4, 6)} for n in (1, 5, 18)])
+
+
+@pytest.mark.parametrize(
+    ("opset", "attributes"),
+    [
+        (9, 'mode="nearest"'),
+        (9, 'mode="linear"'),
+        (10, 'mode="nearest"'),
+        (10, 'mode="linear"'),
+        (11, 'mode="nearest", coordinate_transformation_mode="asymmetric", nearest_mode="floor"'),
+        (13, 'mode="linear", coordinate_transformation_mode="pytorch_half_pixel"'),
+        (18, 'mode="cubic"'),
+    ],
+)
+@pytest.mark.parametrize("scales", [(2, 2), (1.5, 3)])
+def test_resize(agrees, opset, attributes, scales):
+    call = {9: "Upsample<{}>(x, scales)", 10: "Resize<{}>(x, scales)"}.get(opset, "Resize<{}>(x, roi, scales)")
+    text = f"(float[1, 3, h, w] x) => (float[] y) {{ y = {call.format(attributes)} }}"
+    model = make_model(text, opset, scales=[1.0, 1.0, *scales], roi=np.zeros(0))
+    agrees(model, [{"x": rand(1, 3, h, w)} for h, w in [(1, 2), (7, 19), (20, 33)]])
+
+
+def test_regions(agrees):
+    text = """(float[2, 3, h, w] x, float[r, 5] regions) => (float[] y) {
+        y = MaxRoiPool<pooled_shape=[2, 3], spatial_scale=0.5>(x, regions) }"""
+    regions = np.array([[0, 0, 0, 9, 9], [1, 3, 5, 30, 12], [1, 4, 4, 4, 4], [0, 50, 50, 60, 60]], np.float32)
+    agrees(make_model(text), [{"x": rand(2, 3, h, 13), "regions": regions[:r]} for h, r in [(6, 4), (11, 2)]])
+
+
+def test_quantized_products_are_exact(build):
+    weights = np.random.default_rng(0).integers(-128, 128, (70, 50), np.int8)
+    text = "(uint8[n, 70] x, uint8 zero) => (int32[] y) { y = MatMulInteger(x, weights, zero) }"
+    session = build(make_model(text, weights=weights))
+    for n in 1, 9, 40:
+        x = np.random.default_rng(n).integers(0, 256, (n, 70), np.uint8)
+        expected = (x.astype(np.int32) - 3) @ weights.astype(np.int32)
+        assert_close(session.run({"x": x, "zero": np.array(3, np.uint8)}), {"y": expected})
+
+
+@pytest.mark.parametrize(("name", "dtype"), [("float16", np.float16), ("bfloat16", ml_dtypes.bfloat16)])
+def test_halves_are_rounded_once(build, name, dtype):
+    session = build(make_model(f"({name}[n] x) => ({name}[n] y) {{ a = Mul(x, x)  y = Add(a, x) }}"))
+    x = np.append(rand(37), [np.inf, 300, 1e-7]).astype(dtype)
+    wide = x.astype(np.float32)
+    with np.errstate(over="ignore"):
+        np.testing.assert_array_equal(session.run({"x": x})["y"], (wide * wide + wide).astype(dtype), strict=True)
+
+
+def test_random_numbers_repeat_only_with_a_seed(build):
+    text = """(float[n] x) => (float[] seeded, float[] fresh, float[] other) {
+        seeded = RandomNormalLike<seed=3.0, mean=2.0, scale=0.5>(x)
+        fresh = RandomUniformLike<low=-1.0, high=3.0>(x)
+        other = RandomUniformLike<low=-1.0, high=3.0>(x) }"""
+    session = build(make_model(text))
+    first, second = (session.run({"x": rand(100_000)}) for _ in range(2))
+    np.testing.assert_array_equal(first["seeded"], second["seeded"])
+    np.testing.assert_allclose([first["seeded"].mean(), first["seeded"].std()], [2, 0.5], atol=0.01)
+    np.testing.assert_allclose(np.quantile(first["fresh"], [0, 0.25, 1]), [-1, 0, 3], atol=0.05)
+    for independent in second["fresh"], first["other"]:
+        assert abs(np.corrcoef(first["fresh"], independent)[0, 1]) < 0.03
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("(string[n] x) => (string[n] y) { y = Identity(x) }", "input 'x'.*STRING"),
+        ("(seq(float[2]) x) => (seq(float[2]) y) { y = Identity(x) }", "input 'x'.*sequence"),
+        ("(optional(float[2]) x) => (optional(float[2]) y) { y = Identity(x) }", "input 'x'.*optional"),
+        ("(float[n] x) => (float[n] y) { s = SplitToSequence(x)  y = ConcatFromSequence<axis=0>(s) }", "SplitToSeq"),
+        ("(float[n] x) => (float[n] y) { [narrow] z = Cast<to=17>(x)  y = Cast<to=1>(z) }", "narrow.*FLOAT8E4M3FN"),
+        ("(int4[n] x) => (float[n] y) { y = Cast<to=1>(x) }", "input 'x'.*INT4"),
+    ],
+)
+def test_other_types_are_refused_by_name(build, text, cause):
+    with pytest.raises(gamut.Error, match=cause):
+        build(make_model(text, 21))
+
+
+def test_the_page_of_operators_is_current(cli):
+    page = Path(__file__).parents[2] / "docs/operators.md"
+    assert page.read_text() == cli("operators"), "run `gamut operators > docs/operators.md`"
 
 
 def test_an_index_out_of_range_names_the_node(build):
@@ -77,6 +157,39 @@ def test_an_index_out_of_range_names_the_node(build):
         with pytest.raises(gamut.Error, match=r"node 'lookup'.*size 5"):
             session.run({"ids": np.array([0] * 40 + [bad])})
     np.testing.assert_array_equal(session.run({"ids": np.array([-5, 4])})["y"], rand(5, 4)[[0, 4]])
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "y = GatherElements(x, ids)",
+        "at = Unsqueeze(ids, one)  y = GatherND(x, at)",
+        "u = Cast<to=1>(ids)  y = ScatterElements(x, ids, u)",
+        'at = Unsqueeze(ids, one)  u = Cast<to=1>(ids)  y = ScatterND<reduction="add">(x, at, u)',
+    ],
+)
+def test_no_index_goes_astray(build, body):
+    session = build(make_model(f"(float[n] x, int64[k] ids) => (float[] y) {{ {body} }}", one=[1]))
+    for size, bad in (5, 5), (5, -6), (5, -(2**63)), (5, 2**32), (0, 0):
+        with pytest.raises(gamut.Error, match="node 'y'"):
+            session.run({"x": rand(size), "ids": np.array([0] * 20 + [bad])})
+
+
+def test_external_data_past_2_gb_behind_links():
+    """As in a Hugging Face cache, where each file of a snapshot is a link to a blob."""
+    for folder in "blobs", "snapshot":
+        Path(folder).mkdir()
+    model = make_model("(float[n, 64] x) => (float[n, 64] y) { y = MatMul(x, projection) }", projection=rand(64, 64))
+    with Path("blobs/data").open("wb") as blob:
+        blob.seek(offset := 2**32 + 4096)
+        length = blob.write(rand(64, 64).tobytes())
+    onnx.external_data_helper.set_external_data(model.graph.initializer[0], "net.onnx_data", offset, length)
+    model.graph.initializer[0].ClearField("raw_data")
+    Path("blobs/graph").write_bytes(model.SerializeToString())
+    Path("snapshot/net.onnx").symlink_to("../blobs/graph")
+    Path("snapshot/net.onnx_data").symlink_to("../blobs/data")
+    gamut.compile("snapshot/net.onnx", "net.gamut")
+    assert_close(gamut.load("net.gamut").run({"x": rand(2, 64)}), {"y": rand(2, 64) @ rand(64, 64)})
 
 
 def test_external_data_stays_in_the_models_folder():

@@ -7,10 +7,10 @@ import onnx
 
 model = onnx.ModelProto()
 for schema in sorted(onnx.defs.get_function_ops(), key=lambda schema: schema.name):
-    if schema.domain or not schema.has_function:  # type: ignore[attr-defined]
+    if schema.domain or not schema.has_function:
         continue
     function = model.functions.add()
-    function.CopyFrom(schema.function_body)  # type: ignore[attr-defined]
+    function.CopyFrom(schema.function_body)
     function.ClearField("doc_string")
     for _, attribute in sorted(schema.attributes.items()):
         if attribute.default_value.name:

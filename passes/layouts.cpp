@@ -14,6 +14,17 @@ Tensor swap_last_axes(Tensor x) {
 
 Tensor channels_last(Tensor x) { return call(ops::Store{{1}}, {x}); }
 
+Tensor repeat_channels(Tensor x, int64_t times) {
+  return x.builder().custom({x}, [&](Sizes&, std::span<const Formula> args) {
+    Shape shape = x.shape();
+    shape[1] = shape[1] * times;
+    return compute(shape, [&](Index index) {
+      index[1] = index[1] / times;
+      return args[0](index);
+    });
+  });
+}
+
 Tensor pack_product(Tensor product, int64_t lanes) {
   Tensor weights = product.arg(1);
   if (!weights.constant() || weights.rank() != 2 || weights.dim(1).offset() < lanes) return product;
@@ -24,7 +35,9 @@ Tensor pack_convolution(Tensor value, ops::Conv conv, int64_t lanes) {
   Tensor x = value.arg(0), weights = value.arg(1);
   if (conv.outputs_last || !weights.dim(0).is_constant() || weights.type().size() == 0) return value;
   int64_t rank = weights.rank(), columns = weights.dim(0).offset() / conv.groups;
-  if (weights.dim(1) == 1 && columns == 1) {
+  if (weights.dim(1) == 1 && (columns == 1 || (conv.groups > 1 && columns < lanes))) {
+    if (columns > 1) x = repeat_channels(x, columns);
+    conv.groups *= columns;
     conv.outputs_last = true;
     Axes order = axes_from(1, rank);
     order.push_back(0);

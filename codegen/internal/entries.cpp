@@ -120,12 +120,14 @@ class Entries {
   /// From `next` up to the end of the routine or of the loop.
   Block translate_steps(size_t& next) {
     Block block;
-    while (next < routine_.steps.size() && !std::holds_alternative<step::End>(routine_.steps[next++])) {
+    while (next < routine_.steps.size()) {
+      const auto& current = routine_.steps[next++];
+      if (std::holds_alternative<step::End>(current)) break;
       std::visit(Overloaded{[&](const step::While& loop) {
                               block.emplace_back(While{own(loop.condition), translate_steps(next)});
                             },
                             [](const step::End&) {}, [&](const auto& other) { translate(other, block); }},
-                 routine_.steps[next - 1]);
+                 current);
     }
     return block;
   }

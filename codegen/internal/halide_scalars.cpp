@@ -1,6 +1,7 @@
 #include <gamut/codegen/internal/halide_scalars.h>
 #include <gamut/support/format.h>
 
+#include <cmath>
 #include <limits>
 #include <numbers>
 
@@ -44,6 +45,63 @@ H::Expr polynomial(const H::Expr& x, std::span<const float> coefficients) {
   return coefficients.size() == 1 ? coefficients[0] : polynomial(x, coefficients.subspan(1)) * x + coefficients[0];
 }
 
+/// The trigonometric functions of f32 are computed in f64, which leaves only the error of the last rounding.
+namespace wide {
+
+// 1 / (2 pi) in parts of 29 bits, whose products with an f32 are exact. The largest f32 needs them all.
+constexpr std::array turns_in_a_radian{0x145f306dp-31,  0x19391054p-60, 0x14fe13abp-89, 0x1d1f534dp-118,
+                                       0x1b81b6c5p-147, 0x5664f10p-176, 0x1c820ff2p-205};
+
+H::Expr number(double value) { return make_const(H::Float(64), value); }
+H::Expr add(const H::Expr& a, const H::Expr& b) { return strict(Call::strict_add, a, b); }
+H::Expr sub(const H::Expr& a, const H::Expr& b) { return strict(Call::strict_sub, a, b); }
+H::Expr mul(const H::Expr& a, const H::Expr& b) { return strict(Call::strict_mul, a, b); }
+H::Expr div(const H::Expr& a, const H::Expr& b) { return strict(Call::strict_div, a, b); }
+
+/// The first `terms` of x - x^3 / divisor(3) + x^5 / divisor(5) - ...
+H::Expr alternating_series(const H::Expr& x, int terms, double (*divisor)(int)) {
+  H::Expr square = mul(x, x), sum = number(1 / divisor(2 * terms - 1));
+  for (int power = 2 * terms - 3; power > 0; power -= 2) sum = sub(number(1 / divisor(power)), mul(square, sum));
+  return mul(x, sum);
+}
+
+/// The sine of `x` radians plus `turns` of a circle.
+H::Expr sine(const H::Expr& x, double turns) {
+  H::Expr angle = number(turns);
+  for (double part : turns_in_a_radian) {
+    H::Expr product = mul(x, number(part));
+    angle = add(angle, sub(product, H::round(product)));
+  }
+  H::Expr nearest_zero = mul(H::round(add(angle, angle)), number(0.5));
+  H::Expr rising = strict(Call::strict_eq, nearest_zero, H::round(nearest_zero));
+  H::Expr rest =
+      mul(sub(angle, nearest_zero), H::select(rising, number(2 * std::numbers::pi), number(-2 * std::numbers::pi)));
+  return alternating_series(rest, 7, [](int power) { return std::tgamma(power + 1); });
+}
+
+H::Expr arctangent(const H::Expr& x) {
+  H::Expr one = number(1), sign = H::select(less(x, number(0)), number(-1), one), size = mul(x, sign);
+  H::Expr steep = less(number(std::numbers::sqrt2 + 1), size), middling = less(number(std::numbers::sqrt2 - 1), size);
+  H::Expr rest = div(H::select(steep, number(-1), middling, sub(size, one), size),
+                     H::select(steep, size, middling, add(size, one), one));
+  H::Expr base = H::select(steep, number(std::numbers::pi / 2), middling, number(std::numbers::pi / 4), number(0));
+  return mul(sign, add(base, alternating_series(rest, 10, [](int power) { return static_cast<double>(power); })));
+}
+
+H::Expr trigonometric(Prim prim, const H::Expr& x) {
+  H::Expr below_one = sub(number(1), x), above_minus_one = add(number(1), x);
+  switch (prim) {
+    case Prim::sin: return sine(x, 0);
+    case Prim::cos: return sine(x, 0.25);
+    case Prim::tan: return div(sine(x, 0), sine(x, 0.25));
+    case Prim::asin: return arctangent(div(x, H::sqrt(mul(below_one, above_minus_one))));
+    case Prim::acos: return mul(number(2), arctangent(H::sqrt(div(below_one, above_minus_one))));
+    default: return arctangent(x);
+  }
+}
+
+}  // namespace wide
+
 /// Called once for each lane.
 H::Expr from_libm(const std::string& name, const std::vector<H::Expr>& args) {
   return Call::make(args[0].type(), args[0].type().bits() == 32 ? name + "f" : name, args, Call::PureExtern);
@@ -55,7 +113,7 @@ H::Expr on_integers(Prim prim, const H::Expr& a, const H::Expr& b) {
   auto negated = [&] { return wrapped(make_const(bits_of(a).type(), 0) - bits_of(a)); };
   switch (prim) {
     case Prim::neg: return negated();
-    case Prim::abs: return wrapped(H::abs(a));
+    case Prim::abs: return type.is_int() ? wrapped(H::abs(a)) : a;
     case Prim::add: return wrapped(bits_of(a) + bits_of(b));
     case Prim::sub: return wrapped(bits_of(a) - bits_of(b));
     case Prim::mul: return wrapped(bits_of(a) * bits_of(b));
@@ -149,7 +207,12 @@ H::Expr HalideScalars::on_floats(Prim prim, const H::Expr& a, const H::Expr& b) 
     case Prim::tan:
     case Prim::asin:
     case Prim::acos:
-    case Prim::atan:
+    case Prim::atan: {
+      if (!single) return from_libm(std::string(info(prim).name), {a});
+      H::Expr value = opaque(H::cast<float>(wide::trigonometric(prim, opaque(H::cast<double>(a)))));
+      // The odd ones keep the sign of zero.
+      return prim == Prim::cos || prim == Prim::acos ? value : H::select(strict(Call::strict_eq, a, 0.0F), a, value);
+    }
     case Prim::sinh:
     case Prim::cosh:
     case Prim::asinh:

@@ -83,7 +83,7 @@ Attended attend(const Call& node, Tensor queries, Tensor keys, Tensor values, co
 
 Tensor rotate(Tensor x, const Dim& heads, Tensor cosines, Tensor sines, bool interleaved) {
   if (x.rank() == 3) return join_heads(rotate(split_heads(x, heads), heads, cosines, sines, interleaved));
-  Dim pairs = cosines.dim(-1);
+  const Dim& pairs = cosines.dim(-1);
   int64_t step = interleaved ? 2 : 1;
   Tensor a = slice(x, 3, 0, pairs, step), b = slice(x, 3, interleaved ? 1 : pairs, pairs, step);
   Tensor cosine = unsqueeze(cosines, {-3}), sine = unsqueeze(sines, {-3});

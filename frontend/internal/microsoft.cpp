@@ -94,7 +94,8 @@ Tensors translate_group_query_attention(const Call& node) {
 
   // A prompt starts at position 0, and may be padded on the right. Anything else ends where its row does.
   Builder& builder = node.builder();
-  Dim length = packed.dim(2), total = node.dim(6), cached = node.has_input(3) ? node.input(3).dim(2) : 0;
+  const Dim& length = packed.dim(2);
+  Dim total = node.dim(6), cached = node.has_input(3) ? node.input(3).dim(2) : 0;
   Tensor ends = reshape(cast(i64, node.input(5)), {packed.dim(0), 1}) + 1, new_keys = size_like(ends, length);
   Tensor past = where(!equals(new_keys, total), ends - new_keys, 0), positions = past + iota(builder, length);
   for (int i = 0; i < 2 && node.flag("do_rotary"); ++i) {

@@ -5,7 +5,7 @@ namespace {
 
 /// A reduction whose axes became an input in opset `since`.
 template <class Reduce>
-Translation reduction(int64_t since, Reduce over) {
+Translation reduction(int64_t since, const Reduce& over) {
   return [=](const Call& node) {
     Tensor x = node.input();
     Axes axes = node.attribute_or_input("axes", 1, since).value_or(Axes{});

@@ -179,7 +179,7 @@ Tensor translate_grid_sample(const Call& node) {
   node.require(equal(grid.dim(-1), x.rank() - 2));
   Taps all = only(iota(node.builder(), x.dim(0), grid.rank() - 2), grid.dtype());
   for (int64_t axis = 2; axis < x.rank(); ++axis) {
-    Dim length = x.dim(axis);
+    const Dim& length = x.dim(axis);
     Tensor unit = element(grid, -1, x.rank() - 1 - axis) + 1, size = size_like(unit, length);
     Tensor at = corners ? unit / 2 * (size - 1) : (unit * size - 1) / 2;
     Taps taps = mode.ends_with("cubic") ? around(at, 4, -0.75) : around(at, 2);

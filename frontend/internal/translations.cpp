@@ -7,7 +7,8 @@ namespace {
 const ModelProto& onnx_functions() {
   static const ModelProto functions = [] {
     static constexpr unsigned char bytes[] = {
-        // NOLINT(modernize-avoid-c-arrays): its length is the file's
+        // NOLINT(modernize-avoid-c-arrays): its length is generated
+    // NOLINT(modernize-avoid-c-arrays): its length is the file's
 #include <onnx_functions.inc>
     };
     ModelProto model;

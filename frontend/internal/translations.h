@@ -8,8 +8,8 @@ namespace gamut::onnx {
 class Translation {
  public:
   template <std::invocable<const Call&> Translate>
-  Translation(Translate translate,
-              std::string remark = "")  // NOLINT(google-explicit-constructor): tables list functions
+  // NOLINTNEXTLINE(google-explicit-constructor): tables list functions
+  Translation(Translate translate, std::string remark = "")
       : note(std::move(remark)),
         translate_([translate = std::move(translate)](const Call& node) { return Tensors{translate(node)}; }) {}
 

@@ -66,7 +66,8 @@ Tensor translate_conv_transpose(const Call& node) {
   Shape channels = sizes_of(phased, 0, rank + 2), taps = sizes_of(phased, rank + 3), starts, lengths;
   for (int64_t axis = 0; axis < rank; ++axis) {
     int64_t stride = window.strides[axis];
-    Dim size = x.dim(axis + 2), whole = (size - 1) * stride + reach(window, sizes_of(weights, 2), axis) + extra[axis];
+    const Dim& size = x.dim(axis + 2);
+    Dim whole = (size - 1) * stride + reach(window, sizes_of(weights, 2), axis) + extra[axis];
     Dim before = window.pads[axis], length = whole - before - window.pads[rank + axis];
     if (!wanted.empty() || automatic_padding(node).starts_with("SAME")) {
       length = wanted.empty() ? size * stride : wanted.end()[axis - rank];

@@ -2,6 +2,20 @@
 #include <gamut/support/functional.h>
 
 namespace gamut {
+namespace {
+
+/// An axis before `across` along which an input is contiguous, if vectors across would read it with a stride.
+std::optional<size_t> transposed_axis(const Stage& stage, size_t across) {
+  for (const Expr& load : input_loads(stage.body())) {
+    Dim stride = stride_along(load->dims[0], stage.axes()[across]);
+    for (size_t axis = 0; axis < across && stride != 0 && stride != 1; ++axis) {
+      if (stride_along(load->dims[0], stage.axes()[axis]) == 1) return axis;
+    }
+  }
+  return std::nullopt;
+}
+
+}  // namespace
 
 std::optional<Space> match_elementwise(const Kernel& kernel, const Target& target) {
   if (kernel.stages.size() != 1) return std::nullopt;
@@ -21,6 +35,15 @@ std::optional<Space> match_elementwise(const Kernel& kernel, const Target& targe
     }
     vectorize_guarded(steps, axes[across].name(), lanes);
     cuts[across].block = lanes;
+    if (std::optional<size_t> down = transposed_axis(kernel.stages.front(), across)) {
+      // In square tiles, each cache line is used up before it is evicted.
+      constexpr int64_t line = 16;
+      std::vector<std::string> order = map(std::span(axes).first(across), &Dim::name);
+      order[*down] = "lines";
+      append(order, std::to_array<std::string>({axes[across].name() + "_vector", "line"}));
+      append(steps, std::to_array<Step>({Split{axes[*down].name(), "lines", "line", line}, Reorder{order}}));
+      cuts[*down].block = line;
+    }
     Variant variant{kernel.stages, cuts, [=](const auto&) { return Schedule{{"out", steps}}; }};
     grow_blocks(variant.cuts, kernel, knobs.at("grain"));
     return variant;

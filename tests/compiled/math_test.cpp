@@ -44,6 +44,12 @@ TEST_CASE("vector math is accurate over all floats") {
   CHECK(worst_error("log", std::log) < 3);
   CHECK(worst_error("erf", std::erf) < 7);
   CHECK(worst_error("tanh", std::tanh) < 7);
+  CHECK(worst_error("sin", std::sin) < 1);
+  CHECK(worst_error("cos", std::cos) < 1);
+  CHECK(worst_error("tan", std::tan) < 1);
+  CHECK(worst_error("asin", std::asin) < 1);
+  CHECK(worst_error("acos", std::acos) < 1);
+  CHECK(worst_error("atan", std::atan) < 1);
 }
 
 TEST_CASE("every scalar operation matches the evaluator on extreme values of every type") {

@@ -106,8 +106,9 @@ class LoopMaker {
 
   Tensors results(Tensor whole, const std::vector<TensorType>& types, bool may_stop, int64_t all_carried) {
     Dim count = outer_.facts().simplify(max(header_.limit, 0));
-    if (may_stop)
+    if (may_stop) {
       count = outer_.measure(whole, 0, header_.name + ".iterations", {0, outer_.facts().bounds(count).high});
+    }
     Tensors all;
     for (const TensorType& type : types) {
       size_t position = all.size();

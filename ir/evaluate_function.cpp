@@ -26,8 +26,9 @@ class Interpreter {
 
  private:
   void check_sizes() const {
-    if (std::optional<std::string> why = function_.facts.objection(sizes_))
+    if (std::optional<std::string> why = function_.facts.objection(sizes_)) {
       fail("{}, but the sizes are {}", *why, sizes_);
+    }
   }
 
   Array call(NodeId id, const Arrays& args) {
@@ -55,8 +56,9 @@ class Interpreter {
       for (size_t i = 0; i < own.size(); ++i) inside[own[i].name()] = values[i];
       for (int64_t i = 0; i < loop.carried; ++i) {
         const TensorType& declared = loop.body->inputs[i].declared;
-        if (args[i].shape() != evaluate(declared.shape, inside))
+        if (args[i].shape() != evaluate(declared.shape, inside)) {
           fail("{} cannot become {}", declared, type_of(args[i]));
+        }
       }
       if (count >= evaluate(loop.limit, sizes_) || (loop.conditional && args[0].at(0).integer < 1)) {
         for (int64_t i = 0; i < loop.carried; ++i) bytes[i] = args[i].bytes();

@@ -200,8 +200,9 @@ void Facts::learn_alias(const Condition& condition) {
     if (symbol != condition.left && symbol != condition.right) continue;
     const Dim& value = symbol == condition.left ? condition.right : condition.left;
     Prover prover(symbols_, {});
-    if (value.is_constant() || depends_on(value, symbol) || prover.known_after(value) > prover.known_after(symbol))
+    if (value.is_constant() || depends_on(value, symbol) || prover.known_after(value) > prover.known_after(symbol)) {
       continue;
+    }
     for (auto& alias : aliases_) alias.second = substitute(alias.second, Substitution{{symbol, value}});
     aliases_.emplace(symbol, value);
     return;

@@ -170,8 +170,9 @@ Bindings complete_shape(const Facts& facts, const Bindings& fixed, const Binding
     if (!sizes.contains(symbol.name)) fail("found no size of '{}' that goes with {}; give one", symbol.name, sizes);
   }
   for (const Condition& condition : facts.conditions()) {
-    if (!facts.is_computed(Shape{condition.left, condition.right}) && !condition.holds(sizes))
+    if (!facts.is_computed(Shape{condition.left, condition.right}) && !condition.holds(sizes)) {
       fail("the sizes {} do not work: {}", sizes, condition.demand());
+    }
   }
   return sizes;
 }

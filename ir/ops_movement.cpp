@@ -48,8 +48,9 @@ Formula Cast::operator()(Sizes& /*sizes*/, const Formula& x) const {
 
 Formula Store::operator()(Sizes& /*sizes*/, const Formula& x) const {
   for (int64_t axis : inner) {
-    if (axis < 0 || axis >= x.rank() || std::ranges::count(inner, axis) > 1)
+    if (axis < 0 || axis >= x.rank() || std::ranges::count(inner, axis) > 1) {
       fail("its inner axes must be distinct axes");
+    }
   }
   return x;
 }

@@ -83,19 +83,19 @@ void Window::check(size_t rank) const {
   }
 }
 
-Formula Conv::operator()(Sizes& sizes, const Formula& x, const Formula& given) const {
-  require_rank(given, 3);
+Formula Conv::operator()(Sizes& sizes, const Formula& x, const Formula& weights) const {
+  require_rank(weights, 3);
   if (groups < 1) fail("it needs at least one group");
-  Formula weights{outputs_last ? joined({given.axes.back()}, part(given.axes, 0, -1)) : given.axes, given.body};
-  Slider slider(sizes, x, window, part(weights.shape(), 2), false);
-  const Dim &outputs = weights.dim(0), &inputs = weights.dim(1);
+  Formula filters{outputs_last ? joined({weights.axes.back()}, part(weights.axes, 0, -1)) : weights.axes, weights.body};
+  Slider slider(sizes, x, window, part(filters.shape(), 2), false);
+  const Dim &outputs = filters.dim(0), &inputs = filters.dim(1);
   sizes.same(x.dim(1), inputs * groups);
   sizes.same(outputs % groups, 0);
   return compute(joined({x.dim(0), outputs}, slider.positions()), [&](const Index& index) {
-    return reduce(Prim::add, part(weights.shape(), 1), [&](const Index& r) {
+    return reduce(Prim::add, part(filters.shape(), 1), [&](const Index& r) {
       Dim channel = index[1] / (outputs / groups) * inputs + r[0];
       return slider.read({index[0], channel}, part(index, 2), part(r, 1), literal(x.dtype(), 0.0)) *
-             weights(joined({index[1]}, r));
+             filters(joined({index[1]}, r));
     });
   });
 }
@@ -122,8 +122,9 @@ Formula Pad::operator()(Sizes& sizes, const Formula& x) const {
 }
 
 Formula Pool::operator()(Sizes& sizes, const Formula& x) const {
-  if (kind != "max" && kind != "sum" && kind != "mean" && kind != "padded_mean")
+  if (kind != "max" && kind != "sum" && kind != "mean" && kind != "padded_mean") {
     fail("its kind must be max, sum, mean or padded_mean");
+  }
   Slider slider(sizes, x, window, {size.begin(), size.end()}, round_up);
   Prim prim = kind == "max" ? Prim::max : Prim::add;
   Expr nothing = literal(x.dtype(), identity_of(prim, x.dtype()));

@@ -67,8 +67,9 @@ std::map<size_t, std::pair<size_t, size_t>> lifetimes(const Routine& routine) {
   for (size_t at = 0; at < routine.steps.size(); ++at) {
     for (size_t used : buffers_used(routine, routine.steps[at])) {
       size_t buffer = routine.base_of(used);
-      if (routine.buffers[buffer].kind == Buffer::Kind::temporary)
+      if (routine.buffers[buffer].kind == Buffer::Kind::temporary) {
         lives.try_emplace(buffer, at, at).first->second.second = at;
+      }
     }
     if (std::holds_alternative<step::While>(routine.steps[at])) open_loops.push_back(at);
     if (!std::holds_alternative<step::End>(routine.steps[at])) continue;

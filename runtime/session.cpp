@@ -129,8 +129,9 @@ void Session::run(std::span<const DLTensor> inputs, std::span<const DLTensor> ou
 
 DLTensor Session::result(size_t output) const {
   const TensorInfo& about = function().outputs.at(output);
-  if (!about.computed)
+  if (!about.computed) {
     fail("output '{}' is in the caller's memory, since its shape does not depend on data", about.name);
+  }
   if (!state_->has_results) fail("output '{}' exists only after a run that succeeded", about.name);
   return tensor_view(state_->pointers[abi::first_input + function().inputs.size() + output], about.dtype,
                      output_shape(output));

@@ -33,8 +33,9 @@ Tensors translate_attention(const Call& node) {
     biases.push_back(bias_unless(
         is_causal(node.builder(), queries.dim(2), length, node.has_input(4) ? node.input(4).dim(2) : 0), dtype));
   }
-  if (node.has_input(6))
+  if (node.has_input(6)) {
     biases.push_back(bias_unless(iota(node.builder(), length) < unsqueeze(node.input(6), {1, 2, 3}), dtype));
+  }
   auto [output, stages] = attend(node, queries, keys, values, biases);
   int64_t mode = node.integer("qk_matmul_output_mode", 0);
   if (mode < 0 || mode >= std::ssize(stages)) fail("its qk_matmul_output_mode cannot be {}", mode);

@@ -179,8 +179,9 @@ Array Call::tensor(const AttributeProto& attribute) const {
 
 Tensors Call::import_graph(const std::string& name, Scope& into, const Tensors& inputs) const {
   const GraphProto& graph = required(name).g();
-  if (graph.input_size() < std::ssize(inputs))
+  if (graph.input_size() < std::ssize(inputs)) {
     fail("its {} must take {} inputs, not {}", name, inputs.size(), graph.input_size());
+  }
   Importer inner(importer_.source_, into, opset(), &importer_, importer_.caller_, importer_.function_);
   inner.depth_ = importer_.depth_;
   for (int i = 0; i < std::ssize(inputs); ++i) inner.define(graph.input(i).name(), inputs[i]);

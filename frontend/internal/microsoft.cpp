@@ -73,8 +73,9 @@ Tensors translate_multi_head_attention(const Call& node) {
       Tensor own = x.rank() == 3 ? split_heads(x, node.required("num_heads").i())
                                  : (x.rank() == 5 ? move_axis(element(x, 3, part), 2, 1) : x);
       Dim width = own.dim(1) * own.dim(3);
-      if (node.has_input(3) && x.rank() != 4)
+      if (node.has_input(3) && x.rank() != 4) {
         own = own + reshape(slice(node.input(3), 0, start, width), {own.dim(1), 1, own.dim(3)});
+      }
       start = start + width;
       heads.push_back(own);
     }
@@ -88,9 +89,10 @@ Tensors translate_group_query_attention(const Call& node) {
   int64_t count = node.required("num_heads").i(), shared = node.required("kv_num_heads").i();
   Tensor packed = split_heads(node.input(0), node.has_input(1) ? count : count + 2 * shared);
   Tensors heads{slice(packed, 1, 0, count)};
-  for (int i = 1; i < 3; ++i)
+  for (int i = 1; i < 3; ++i) {
     heads.push_back(node.has_input(1) ? split_heads(node.input(i), shared)
                                       : slice(packed, 1, count + (i - 1) * shared, shared));
+  }
 
   // A prompt starts at position 0, and may be padded on the right. Anything else ends where its row does.
   Builder& builder = node.builder();

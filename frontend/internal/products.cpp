@@ -85,8 +85,9 @@ Tensor translate_einsum(const Call& node) {
   std::erase(equation, ' ');
   size_t arrow = equation.find("->");
   std::string terms = equation.substr(0, arrow) + ',';
-  if (std::ranges::count(terms, ',') != node.input_count())
+  if (std::ranges::count(terms, ',') != node.input_count()) {
     fail("its equation '{}' needs a term for each input", equation);
+  }
   std::vector<Labelled> operands;
   int64_t ellipsis = 0;
   for (Tensor input : node.inputs()) {

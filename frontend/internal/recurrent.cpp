@@ -122,8 +122,9 @@ Tensors run_direction(const Call& node, Step step, int64_t direction, bool backw
         next.push_back(next[0]);
         if (!node.has_input(4)) return next;
         Tensor running = unsqueeze(body.capture(node.input(4)), {1}) > time;
-        for (size_t i = 0; i < next.size(); ++i)
+        for (size_t i = 0; i < next.size(); ++i) {
           next[i] = where(running, next[i], i < states.size() ? Term(states[i]) : 0);
+        }
         return next;
       });
   std::ranges::rotate(results, results.end() - 1);

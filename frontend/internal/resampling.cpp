@@ -48,9 +48,10 @@ Taps around(Tensor coordinates, const Dim& count, std::optional<double> a = {}, 
   Tensor at = unsqueeze(clip(coordinates, -far, far), {-1}), steps = iota(at.builder(), count, 0, at.dtype());
   Tensor whole = call("floor", {at}), offsets = steps - size_like(at, count / 2 - 1);
   Tensor d = call("abs", {offsets - (at - whole)}) * narrowing.like(at), weights = larger(1 - d, 0);
-  if (a)
+  if (a) {
     weights =
         select(d <= 1, (d * (*a + 2) - (*a + 3)) * d * d + 1, where(!(d >= 2), (((d - 5) * d + 8) * d - 4) * *a, 0));
+  }
   return {cast(i64, whole) + cast(i64, offsets), weights};
 }
 
@@ -101,8 +102,9 @@ std::vector<Stretch> stretches_of(const Call& node) {
                  : node.input(position);
     to = node.dims(lengths * scales);
   }
-  if (to.size() != axes.size() || scales.shape() != lengths.shape())
+  if (to.size() != axes.size() || scales.shape() != lengths.shape()) {
     fail("it needs one scale or size for each of {} axes", axes.size());
+  }
   return map(axes_from(0, std::ssize(axes)), [&](int64_t i) {
     return Stretch{normalize_axis(axes[i], x.rank()), from[i], to[i], element(scales, 0, i)};
   });
@@ -139,8 +141,9 @@ Tensor interpolate(const Call& node, Tensor x, const Stretch& stretch, Tensor co
   Taps taps =
       around(coordinates, count, cubic ? std::optional(node.real("cubic_coeff_a", -0.75)) : std::nullopt, narrowing);
   if (node.flag("exclude_outside")) taps.weights = where(inside(taps.positions, stretch.from), taps.weights, 0);
-  if (node.flag("exclude_outside") || node.flag("antialias"))
+  if (node.flag("exclude_outside") || node.flag("antialias")) {
     taps.weights = taps.weights / reduce("sum", taps.weights, {1});
+  }
   return blend(x, stretch.axis, {clip(taps.positions, 0, stretch.from - 1), taps.weights});
 }
 

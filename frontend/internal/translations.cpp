@@ -6,9 +6,8 @@ namespace {
 
 const ModelProto& onnx_functions() {
   static const ModelProto functions = [] {
+    // NOLINTNEXTLINE(modernize-avoid-c-arrays): its length is the file's
     static constexpr unsigned char bytes[] = {
-        // NOLINT(modernize-avoid-c-arrays): its length is generated
-    // NOLINT(modernize-avoid-c-arrays): its length is the file's
 #include <onnx_functions.inc>
     };
     ModelProto model;

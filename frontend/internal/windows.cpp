@@ -56,12 +56,14 @@ Tensor phase_weights(Tensor weights, const ops::Window& window, int64_t groups) 
 Tensor translate_conv_transpose(const Call& node) {
   Tensor x = node.input(0), weights = node.input(1);
   int64_t rank = weights.rank() - 2, groups = node.integer("group", 1);
-  if (rank < 1 || x.rank() != weights.rank() || groups < 1)
+  if (rank < 1 || x.rank() != weights.rank() || groups < 1) {
     fail("its weights {} do not fit {}", weights.type(), x.type());
+  }
   ops::Window window = stated_window(node, rank), plain{Axes(rank, 1), window.dilations, Shape(2 * rank)};
   Axes extra = node.integers("output_padding", Axes(rank)), wanted = node.integers("output_shape", {});
-  if (std::ssize(extra) != rank || (!wanted.empty() && std::ssize(wanted) < rank))
+  if (std::ssize(extra) != rank || (!wanted.empty() && std::ssize(wanted) < rank)) {
     fail("its attributes need {} axes", rank);
+  }
   Tensor phased = phase_weights(weights, window, groups);
   Shape channels = sizes_of(phased, 0, rank + 2), taps = sizes_of(phased, rank + 3), starts, lengths;
   for (int64_t axis = 0; axis < rank; ++axis) {

@@ -7,7 +7,7 @@ function(gamut_library name)
   file(MAKE_DIRECTORY ${root}/gamut)
   file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR} ${root}/gamut/${name} SYMBOLIC)
   target_include_directories(gamut_${name} PUBLIC ${root})
-  target_compile_features(gamut_${name} PUBLIC cxx_std_20)
+  target_compile_features(gamut_${name} PUBLIC cxx_std_23)
   target_link_libraries(gamut_${name} ${ARGN})
 endfunction()
 

@@ -94,9 +94,9 @@ class LoopMaker {
       next.push_back(empty(body, size));
     }
     int64_t all_carried = std::ssize(next);
-    append(next, std::span(outputs).subspan(carried()));
+    next.append_range(std::span(outputs).subspan(carried()));
     for (Tensor output : next) body.output(fmt::format("next{}", body.function().outputs.size()), output);
-    append(args, body.captured());
+    args.append_range(body.captured());
     std::vector<TensorType> types = map(outputs, &Tensor::type);
     Tensor whole = outer_.call(ops::Loop{std::make_shared<const Function>(body.finish()), iteration.name(),
                                          header_.limit, all_carried, may_stop},

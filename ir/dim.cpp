@@ -187,7 +187,7 @@ Dim operator+(const Dim& a, const Dim& b) {
   if (a == 0) return b;
   if (b == 0) return a;
   std::vector<Term> terms(a.terms().begin(), a.terms().end());
-  append(terms, b.terms());
+  terms.append_range(b.terms());
   return {checked_add(a.offset(), b.offset()), std::move(terms)};
 }
 

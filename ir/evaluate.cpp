@@ -35,7 +35,7 @@ class Evaluator {
     for (size_t first = 0; first < offsets.size(); first += batch) {
       Points points{std::min<size_t>(batch, offsets.size() - first)};
       bind(stage.axes(), Integers(&offsets[first], points.count), points);
-      append(results, value(stage.body(), points));
+      results.append_range(value(stage.body(), points));
     }
     return results;
   }

@@ -90,7 +90,7 @@ std::optional<Formula> picks_in_range(const Formula& formula) {
 std::vector<std::string> symbols_in(const Formula& formula) {
   Shape dims = formula.shape();
   for_each_node(formula.body, [&](const Expr& node) {
-    append(dims, node.is(Kind::reduce) ? map(node->dims, &Dim::extent) : node->dims);
+    dims.append_range(node.is(Kind::reduce) ? map(node->dims, &Dim::extent) : node->dims);
   });
   return symbols_in(dims);
 }

@@ -74,7 +74,7 @@ class Verifier {
 void verify_signature(const Function& function) {
   if (function.outputs.empty()) fail("the function '{}' has no output", function.name);
   Shape axes;
-  for (const Input& input : function.inputs) append(axes, input.declared.shape);
+  for (const Input& input : function.inputs) axes.append_range(input.declared.shape);
   for (const Symbol& symbol : function.facts.symbols()) {
     if (!symbol.source && !symbol.computed && !contains(axes, Dim::symbol(symbol.name))) {
       fail("the dim '{}' is not the size of any input's axis, so no call can set it", symbol.name);

@@ -105,7 +105,7 @@ Formula Reshape::operator()(Sizes& sizes, const Formula& x) const {
     int64_t done = 0;
     auto map_run = [&](int64_t from_end, int64_t end) {
       Dim offset = flatten(part(index, done, end), part(shape, done, end));
-      append(source, unflatten(offset, part(from, std::ssize(source), from_end)));
+      source.append_range(unflatten(offset, part(from, std::ssize(source), from_end)));
       done = end;
     };
     for (int64_t end = 1; end < std::ssize(shape); ++end) {

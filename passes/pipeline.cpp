@@ -29,7 +29,7 @@ std::vector<Pass> standard_passes(const Target& target, std::span<const Pass> ex
       {"gelu", recognize_gelu},
       {"attention", recognize_attention},
   };
-  append(passes, extra);
+  passes.append_range(extra);
   passes.push_back({"pack-weights", [=](const Function& function) { return pack_weights(function, target); }});
   passes.push_back({"transpose-biases", transpose_biases});
   return passes;

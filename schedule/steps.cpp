@@ -45,7 +45,7 @@ class Validator {
       fail("only a stage's own storage can be padded; use guard");
     }
     if (split.tail == Tail::shift && stage_.reduces()) fail("a shifted tile would be added twice; use guard");
-    append(loops_, Loops{{split.outer, whole.reduces, whole.fixed}, {split.inner, whole.reduces, true}});
+    loops_.append_range(Loops{{split.outer, whole.reduces, whole.fixed}, {split.inner, whole.reduces, true}});
   }
   void operator()(const Reorder& reorder) const {
     for (const std::string& name : reorder.loops) loop_named(loops_, name);

@@ -18,12 +18,12 @@ bool Space::contains(const Knobs& settings) const {
 
 Space space_for(const Kernel& kernel, const Target& target, std::span<const Template> extra) {
   std::vector<Template> all(extra.begin(), extra.end());
-  append(all, std::to_array<Template>({{"attention", match_attention},
-                                       {"matmul", match_matmul},
-                                       {"window", match_window},
-                                       {"elementwise", match_elementwise},
-                                       {"columns", match_columns},
-                                       {"rows", match_rows}}));
+  all.append_range(std::to_array<Template>({{"attention", match_attention},
+                                            {"matmul", match_matmul},
+                                            {"window", match_window},
+                                            {"elementwise", match_elementwise},
+                                            {"columns", match_columns},
+                                            {"rows", match_rows}}));
   for (const Template& candidate : all) {
     std::optional<Space> space = candidate.match(kernel, target);
     if (!space) continue;

@@ -40,7 +40,7 @@ Nest make_nest(const Kernel& kernel, const Variant& variant, const std::vector<s
     const Dim& extent = kernel.output().axes.at(axis).extent();
     check_cut(cut, extent);
     tiles.push_back(cut.tiles[levels[axis]]);
-    append(nest.parameters, std::array{box_start(axis).name(), box_length(axis).name()});
+    nest.parameters.append_range(std::array{box_start(axis).name(), box_length(axis).name()});
     if (!cut.block && cut.tiles.size() == 1) {
       nest.box.push_back({0, extent});
     } else {

@@ -14,8 +14,6 @@ template <class... Cases>
 struct Overloaded : Cases... {
   using Cases::operator()...;
 };
-template <class... Cases>
-Overloaded(Cases...) -> Overloaded<Cases...>;
 
 /// The results of `function` on each item, in order.
 template <class Range, class Function>
@@ -26,21 +24,13 @@ auto map(const Range& items, Function&& function) {
   return results;
 }
 
-template <class Range, class Item>
-bool contains(const Range& items, const Item& item) {
-  return std::find(std::begin(items), std::end(items), item) != std::end(items);
-}
+using std::ranges::contains;
 
 /// The first item whose `name` member is `name`, or null.
 template <class Range, class Name>
 auto* find_named(Range& items, const Name& name) {
   auto found = std::find_if(std::begin(items), std::end(items), [&](const auto& item) { return item.name == name; });
   return found == std::end(items) ? nullptr : &*found;
-}
-
-template <class Item, class Range>
-void append(std::vector<Item>& items, const Range& more) {
-  items.insert(items.end(), std::begin(more), std::end(more));
 }
 
 /// For hash tables only: nothing stored or printed may depend on it.

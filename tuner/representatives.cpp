@@ -19,8 +19,8 @@ Bindings shape_at(const Facts& facts, const std::function<int64_t(const Symbol&)
 /// The model's symbols that a call's work and memory depend on.
 std::vector<std::string> dims_reaching(const Routine& routine, const KernelCall& call) {
   Shape dims = call.sizes;
-  for (size_t buffer : call.inputs) append(dims, routine.buffers[buffer].type.shape);
-  append(dims, routine.buffers[call.output].type.shape);
+  for (size_t buffer : call.inputs) dims.append_range(routine.buffers[buffer].type.shape);
+  dims.append_range(routine.buffers[call.output].type.shape);
   std::erase_if(dims, [&](const Dim& dim) { return routine.signature.facts.bounds(dim).high != Interval::highest; });
   return symbols_in(dims);
 }

@@ -185,7 +185,7 @@ class Tuner {
       const auto& [kernel, entry] = id;
       const Dispatch& dispatch = dispatches[kernel];
       bool is_default = dispatch[entry].knobs == spaces_[kernel].initial(), slower = geometric_mean(ratios) >= 1;
-      append(kept[kernel], is_default || slower ? std::vector<double>(ratios.size(), 1) : ratios);
+      kept[kernel].append_range(is_default || slower ? std::vector<double>(ratios.size(), 1) : ratios);
       if (is_default || !slower) continue;
       Interval sizes{entry == 0 ? ranges[kernel].low : dispatch[entry - 1].up_to + 1, dispatch[entry].up_to};
       log_.choose(program_.kernels[kernel], spaces_[kernel], std::array{Choice{sizes, spaces_[kernel].initial()}});

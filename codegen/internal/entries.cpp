@@ -76,7 +76,7 @@ class Entries {
     }
     if (std::ranges::any_of(facts_.symbols(), &Symbol::computed)) function.overflow_status = overflow_failure();
     size_t next = 0;
-    append(function.body, translate_steps(next));
+    function.body.append_range(translate_steps(next));
     int64_t position = abi::first_output_dim;
     for (const Dim& size : output_axes()) {
       if (facts_.is_computed({&size, 1})) function.body.emplace_back(Store{{abi::results, 8 * position}, own(size)});
@@ -113,7 +113,7 @@ class Entries {
 
   Shape output_axes() const {
     Shape axes;
-    for (const auto& output : routine_.outputs) append(axes, output.second.shape);
+    for (const auto& output : routine_.outputs) axes.append_range(output.second.shape);
     return axes;
   }
 
@@ -176,7 +176,7 @@ class Entries {
 
   void translate(const step::Native& native, Block& block) {
     Shape sizes{static_cast<int64_t>(native.builtin), static_cast<int64_t>(native.dtype)};
-    append(sizes, native.sizes);
+    sizes.append_range(native.sizes);
     request(offsetof(abi::Services, builtin), native.buffers, sizes, block);
   }
 

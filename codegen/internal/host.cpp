@@ -105,7 +105,7 @@ class Emitter {
       args.push_back(address(input));
     }
     for (const Dim& parameter : nest.parameters) args.push_back(LLVMBuildTrunc(b_, integer(parameter), int32_, ""));
-    append(args, std::array{LLVMConstInt(int32_, 0, 0), address(nest.pointers.back())});
+    args.append_range(std::array{LLVMConstInt(int32_, 0, 0), address(nest.pointers.back())});
     call(declare(nest.symbol, int32_, map(args, LLVMTypeOf)), int32_, args);
   }
 

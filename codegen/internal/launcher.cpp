@@ -22,7 +22,7 @@ std::vector<Address> own_pointers(const Kernel& kernel) {
 
 std::vector<std::string> own_sizes(const Kernel& kernel) {
   std::vector<std::string> names{threads().name()};
-  append(names, map(kernel.sizes, &Symbol::name));
+  names.append_range(map(kernel.sizes, &Symbol::name));
   return names;
 }
 
@@ -59,13 +59,13 @@ class VariantLauncher {
       Dim block = let(launch, named("block", axis), round_up(max(*cut.block, 1), cut.tiles.at(0)));
       Dim count = let(launch, named("count", axis), ceil_div(shape_[axis], block));
       tasks = tasks * count;
-      append(task.sizes, std::array{block.name(), count.name()});
+      task.sizes.append_range(std::array{block.name(), count.name()});
       Dim outer = let(task.body, named("outer", axis), rest / count);
       Dim begin = let(task.body, named("begin", axis), (rest - outer * count) * block);
       let(task.body, named("end", axis), min(begin + block, shape_[axis]));
       rest = outer;
     }
-    append(task.body, cover({}));
+    task.body.append_range(cover({}));
     launch.emplace_back(Invoke{true, task_name, own_pointers(kernel_), map(task.sizes, Dim::symbol), tasks});
     program_.functions.push_back(std::move(task));
     return launch;
@@ -91,7 +91,7 @@ class VariantLauncher {
       let(run, named("origin", axis), end - left + taken - length);
       std::vector<size_t> deeper = levels;
       deeper.push_back(level);
-      append(run, cover(deeper));
+      run.append_range(cover(deeper));
       let(run, left, left - taken);
       block.emplace_back(If{at_most(0, min(left - passed_on - 1, end - begin - tile)), run, {}});
     }
@@ -105,7 +105,7 @@ class VariantLauncher {
     Index origin;
     for (size_t axis = 0; axis < levels.size(); ++axis) {
       origin.push_back(named("origin", axis));
-      append(call.parameters, std::array{origin.back() / variant_.cuts[axis].alignment, box_length(axis)});
+      call.parameters.append_range(std::array{origin.back() / variant_.cuts[axis].alignment, box_length(axis)});
     }
     call.pointers.back().offset = dot(origin, kernel_.strides) * byte_size(kernel_.output().dtype());
     program_.nests.emplace(call.symbol, std::move(nest));

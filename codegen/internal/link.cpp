@@ -22,7 +22,7 @@ std::string link_library(std::span<const std::string_view> objects) {
   Descriptor output = memory_file();
   dup2(output.number(), STDOUT_FILENO);
   std::vector<std::string> arguments{"ld.lld", "-shared", "-Bsymbolic", "--threads=1", "-z", "noexecstack", "-o", "-"};
-  append(arguments, map(inputs, &Descriptor::path));
+  arguments.append_range(map(inputs, &Descriptor::path));
 
   std::string messages;
   llvm::raw_string_ostream stream(messages);

@@ -38,7 +38,7 @@ Shape sizes_of(Tensor x, int64_t first, std::optional<int64_t> last) {
 
 Shape concatenated(std::initializer_list<Shape> parts) {
   Shape all;
-  for (const Shape& part : parts) append(all, part);
+  for (const Shape& part : parts) all.append_range(part);
   return all;
 }
 

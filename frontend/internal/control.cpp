@@ -30,7 +30,7 @@ Tensors import_body(const Call& node, Builder& body, const Dim& iteration, const
 Tensors translate_loop(const Call& node) {
   Tensor yes = node.builder().scalar(DType::boolean, 1);
   LoopHeader header{node.name(), node.has_input(0) ? node.dim(0) : INT64_MAX, {node.input_or(1, yes)}, true};
-  append(header.carried, exact_inputs(node, 2, node.input_count()));
+  header.carried.append_range(exact_inputs(node, 2, node.input_count()));
   Tensors results = loop(node.builder(), header, [&](Builder& body, const Dim& iteration, Tensors inputs) {
     inputs.insert(inputs.begin(), reshape(vector_of(body, {iteration}), {}));
     Tensors outputs = import_body(node, body, iteration, inputs);

@@ -17,9 +17,9 @@ std::vector<Activation> activations_of(const Call& node, const std::vector<std::
       {"Affine", 2},  {"Elu", 1},      {"HardSigmoid", 2}, {"LeakyRelu", 1}, {"Relu", 0},           {"ScaledTanh", 2},
       {"Sigmoid", 0}, {"Softplus", 0}, {"Softsign", 0},    {"Tanh", 0},      {"ThresholdedRelu", 1}};
   std::vector<std::string> names;
-  if (const AttributeProto* given = node.attribute("activations")) append(names, given->strings());
+  if (const AttributeProto* given = node.attribute("activations")) names.append_range(given->strings());
   if (names.empty()) names = defaults;
-  if (names.size() == defaults.size()) append(names, std::vector(names));
+  if (names.size() == defaults.size()) names.append_range(std::vector(names));
   if (names.size() < defaults.size() * directions) fail("it needs {} activations for each direction", defaults.size());
   std::map<std::string, int> used;
   return map(names, [&](const std::string& name) {

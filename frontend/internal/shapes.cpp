@@ -184,8 +184,8 @@ Tensor translate_tile(const Call& node) {
   Shape repeats = node.dims(1), spaced, repeated, result;
   if (std::ssize(repeats) != x.rank()) fail("it needs one count for each axis");
   for (int64_t axis = 0; axis < x.rank(); ++axis) {
-    append(spaced, Shape{1, x.dim(axis)});
-    append(repeated, Shape{repeats[axis], x.dim(axis)});
+    spaced.append_range(Shape{1, x.dim(axis)});
+    repeated.append_range(Shape{repeats[axis], x.dim(axis)});
     result.push_back(repeats[axis] * x.dim(axis));
   }
   return reshape(call(ops::Expand{repeated}, {reshape(x, spaced)}), result);

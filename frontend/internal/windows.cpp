@@ -91,7 +91,7 @@ Tensor translate_conv_transpose(const Call& node) {
   Axes order{0, 1, rank + 2};
   Shape shape{x.dim(0), weights.dim(1) * groups};
   for (int64_t axis = 0; axis < rank; ++axis) {
-    append(order, std::array{rank + 3 + axis, 2 + axis});
+    order.append_range(std::array{rank + 3 + axis, 2 + axis});
     shape.push_back(y.dim(axis + 2) * window.strides[axis]);
   }
   y = reshape(transpose(reshape(y, concatenated({{x.dim(0)}, channels, sizes_of(y, 2)})), order), shape);

@@ -83,7 +83,7 @@ class Parser {
   Index variables(std::string_view close) {
     Index declared;
     lexer_.list(close, [&] { declared.push_back(variable()); });
-    append(scope_, declared);
+    scope_.append_range(declared);
     return declared;
   }
 

@@ -13,8 +13,8 @@ inline Index part(const Index& dims, int64_t first, std::optional<int64_t> last 
 }
 
 inline Index joined(Index first, const Index& second, const Index& third = {}) {
-  append(first, second);
-  append(first, third);
+  first.append_range(second);
+  first.append_range(third);
   return first;
 }
 

@@ -21,7 +21,7 @@ struct Work {
   Shape dims() const {
     Shape all = axes;
     all.push_back(position);
-    for_each_node(body, [&](const Expr& node) { append(all, node->dims); });
+    for_each_node(body, [&](const Expr& node) { all.append_range(node->dims); });
     return all;
   }
 };

@@ -40,7 +40,7 @@ std::vector<MemoryOrder> choose_memory_orders(const Function& function) {
     const Axes& last = inner.emplace_back(inner_axes(node, inner));
     MemoryOrder plain{axes_from(0, node.type.rank())}, order = plain;
     std::erase_if(order.axes, [&](int64_t axis) { return contains(last, axis); });
-    append(order.axes, last);
+    order.axes.append_range(last);
     Axes moving = order.axes;
     std::erase_if(moving, [&](int64_t axis) { return node.type.shape[axis] == 1; });
     return std::ranges::is_sorted(moving) ? plain : order;

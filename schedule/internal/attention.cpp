@@ -37,7 +37,7 @@ Variant Attention::variant(const Knobs& knobs) const {
 
   const Stage& dots = kernel.stages.front();
   Index used = dots.axes();
-  append(used, dots.body()->dims);
+  used.append_range(dots.body()->dims);
   std::erase_if(used, [&](const Dim& variable) { return !depends_on(queries, variable); });
   stage_out(result.stages, dots.name, queries, used, "transposed_queries");
 
@@ -63,7 +63,7 @@ Schedule Attention::schedule(const Variant& variant, const std::vector<int64_t>&
                         Split{"query", "row_tile", "row", largest_divisor(tile, rows_beside(width)), Tail::exact},
                         Split{feature().name(), "feature_tile", "feature", width, Tail::exact}, Unroll{"row"}};
   std::vector<std::string> order{"query_tile", "feature_tile", "row_tile", "row"};
-  append(order, vectorize(out, "feature", width, lanes));
+  order.append_range(vectorize(out, "feature", width, lanes));
   out.emplace_back(Reorder{order});
 
   Schedule result{{"out", out}};
@@ -77,9 +77,8 @@ Schedule Attention::schedule(const Variant& variant, const std::vector<int64_t>&
       steps = register_tile(stage, ComputeAt{"out", "query_tile"}, "", q, tile, lanes);
     }
     if (stage.name != "scores") continue;
-    append(steps,
-           std::to_array<Step>(
-               {Split{stage.axes().back().name(), "key_tile", "key", rows_beside(tile), Tail::pad}, Unroll{"key"}}));
+    steps.append_range(std::to_array<Step>(
+        {Split{stage.axes().back().name(), "key_tile", "key", rows_beside(tile), Tail::pad}, Unroll{"key"}}));
   }
   return result;
 }

@@ -40,8 +40,8 @@ std::optional<Space> match_elementwise(const Kernel& kernel, const Target& targe
       constexpr int64_t line = 16;
       std::vector<std::string> order = map(std::span(axes).first(across), &Dim::name);
       order[*down] = "lines";
-      append(order, std::to_array<std::string>({axes[across].name() + "_vector", "line"}));
-      append(steps, std::to_array<Step>({Split{axes[*down].name(), "lines", "line", line}, Reorder{order}}));
+      order.append_range(std::to_array<std::string>({axes[across].name() + "_vector", "line"}));
+      steps.append_range(std::to_array<Step>({Split{axes[*down].name(), "lines", "line", line}, Reorder{order}}));
       cuts[*down].block = line;
     }
     Variant variant{kernel.stages, cuts, [=](const auto&) { return Schedule{{"out", steps}}; }};
@@ -93,8 +93,8 @@ std::optional<Space> match_columns(const Kernel& kernel, const Target& target) {
           schedule["out"] = {Split{column.name(), "column_tile", "column", tiles.back(), columns.tail()}};
       std::vector<std::string> order = outside;
       order.emplace_back("column_tile");
-      append(order, inside);
-      append(order, vectorize(out, "column", tiles.back(), lanes));
+      order.append_range(inside);
+      order.append_range(vectorize(out, "column", tiles.back(), lanes));
       out.emplace_back(Reorder{order});
       return schedule;
     };

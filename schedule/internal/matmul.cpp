@@ -86,11 +86,11 @@ Schedule Matmul::schedule(const Variant& variant, const std::vector<int64_t>& ti
   std::vector<Step> out{Split{column().name(), "column_tile", "column", width, variant.cuts.back().tail()}};
   order.emplace_back("column_tile");
   if (row_axis) {
-    append(out, std::to_array<Step>(
-                    {Split{row, "row_tile", "row", tiles[*row_axis], variant.cuts[*row_axis].tail()}, Unroll{"row"}}));
-    append(order, std::array{"row_tile", "row"});
+    out.append_range(std::to_array<Step>(
+        {Split{row, "row_tile", "row", tiles[*row_axis], variant.cuts[*row_axis].tail()}, Unroll{"row"}}));
+    order.append_range(std::array{"row_tile", "row"});
   }
-  append(order, vectorize(out, "column", width, lanes));
+  order.append_range(vectorize(out, "column", width, lanes));
   out.emplace_back(Reorder{order});
 
   Schedule result{{"out", out}};
@@ -99,7 +99,7 @@ Schedule Matmul::schedule(const Variant& variant, const std::vector<int64_t>& ti
   if (const Stage* panel = find_named(variant.stages, "right_panel")) {
     result[panel->name] = register_tile(*panel, ComputeAt{"out", "column_tile"}, "", column().name(), width, lanes);
   }
-  append(result[sum().name], prefetches(variant.cuts.back(), width, knobs));
+  result[sum().name].append_range(prefetches(variant.cuts.back(), width, knobs));
   return result;
 }
 
@@ -161,7 +161,7 @@ std::optional<Space> match_matmul(const Kernel& kernel, const Target& target) {
   auto is_own_loop = [&](const Dim& axis) { return axis == axes.back() || !depends_on(matmul.right, axis); };
   if (matmul.row_axis && matmul.right.is(Expr::Kind::load) && matmul.right_is_contiguous() &&
       axes.back().extent().is_constant() && std::ranges::all_of(axes, is_own_loop)) {
-    append(knobs, std::array{Knob{"ahead", {0, 64, 128}, 64}, Knob{"spread", {0, 1}, 1}});
+    knobs.append_range(std::array{Knob{"ahead", {0, 64, 128}, 64}, Knob{"spread", {0, 1}, 1}});
   }
   Dim feature = matmul.rows().is_constant() ? product(kernel.output().shape()) : matmul.rows();
   return Space{knobs, feature, [=](const Knobs& settings) { return matmul.variant(settings); }};

@@ -94,7 +94,7 @@ Variant make_rows(const Kernel& kernel, int64_t lanes, const Knobs& knobs) {
     if (last == "lane") steps = register_tile(stage, {}, "", last, stage.axes().back().extent().offset(), lanes);
     if (stage.name == "out") {
       std::vector<std::string> order = rows;
-      append(order, within);
+      order.append_range(within);
       steps.emplace_back(Reorder{order});
     } else if (!rows.empty()) {
       steps.emplace_back(ComputeAt{"out", rows.back()});

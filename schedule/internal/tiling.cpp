@@ -80,26 +80,28 @@ std::vector<std::string> vectorize(std::vector<Step>& steps, const std::string& 
     return {loop};
   }
   std::string vector = loop + "_vector", lane = loop + "_lane";
-  append(steps, std::to_array<Step>({Split{loop, vector, lane, lanes, Tail::exact}, Unroll{vector}, Vectorize{lane}}));
+  steps.append_range(
+      std::to_array<Step>({Split{loop, vector, lane, lanes, Tail::exact}, Unroll{vector}, Vectorize{lane}}));
   return {vector, lane};
 }
 
 void vectorize_guarded(std::vector<Step>& steps, const std::string& loop, int64_t lanes) {
-  append(steps, std::to_array<Step>({Split{loop, loop + "_vector", loop + "_lane", lanes}, Vectorize{loop + "_lane"}}));
+  steps.append_range(
+      std::to_array<Step>({Split{loop, loop + "_vector", loop + "_lane", lanes}, Vectorize{loop + "_lane"}}));
 }
 
 std::vector<Step> register_tile(const Stage& stage, std::optional<ComputeAt> at, const std::string& down,
                                 const std::string& across, int64_t width, int64_t lanes) {
   std::vector<std::string> order = map(stage.axes(), &Dim::name);
   std::erase_if(order, [&](const std::string& loop) { return loop == down || loop == across; });
-  if (stage.reduces()) append(order, map(stage.body()->dims, &Dim::name));
+  if (stage.reduces()) order.append_range(map(stage.body()->dims, &Dim::name));
   std::vector<Step> steps{StoreInnermost{across}};
   if (at) steps.emplace_back(*at);
   if (!down.empty()) {
     order.push_back(down);
     steps.emplace_back(Unroll{down});
   }
-  append(order, vectorize(steps, across, width, lanes));
+  order.append_range(vectorize(steps, across, width, lanes));
   steps.emplace_back(Reorder{order});
   return steps;
 }

@@ -24,8 +24,8 @@ Variant make_window(const Kernel& kernel, int64_t lanes, const Knobs& knobs) {
                           Split{channel, "channel_tile", "channel", tiles.back(), channels.tail()}, Unroll{"pixel"}};
     order.resize(pixel_axis);
     // With the channels inside, the work of finding each tap is shared among them.
-    append(order, std::array{"pixel_tile", "channel_tile", "pixel"});
-    append(order, vectorize(out, "channel", tiles.back(), lanes));
+    order.append_range(std::array{"pixel_tile", "channel_tile", "pixel"});
+    order.append_range(vectorize(out, "channel", tiles.back(), lanes));
     out.emplace_back(Reorder{order});
     std::vector<Step> inner =
         register_tile(taps, ComputeAt{"out", "channel_tile"}, pixel, channel, tiles.back(), lanes);

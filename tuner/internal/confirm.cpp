@@ -19,8 +19,8 @@ constexpr Seconds warm_up{1e-3};
 /// Each routine, then each again with the tuned kernels. One model holds both, so that they read the same weights.
 Build side_by_side(Build build, std::span<const Space> spaces, std::span<const Dispatch> dispatches) {
   Program& program = build.program;
-  append(program.kernels, std::vector(program.kernels));
-  append(build.memory, std::vector(build.memory));
+  program.kernels.append_range(std::vector(program.kernels));
+  build.memory.append_range(std::vector(build.memory));
   for (size_t i = 0; i < spaces.size(); ++i) build.implementations.push_back(implement(spaces[i], dispatches[i]));
   for (Routine tuned : std::vector(program.routines)) {
     for (KernelCall& call : tuned.calls) call.kernel += spaces.size();

@@ -176,7 +176,7 @@ std::vector<Trial> Rig::race(std::span<const Knobs> candidates, std::span<const 
     for (const Representative& one : at) {
       std::vector<double> samples = time_at(session, candidates.size(), one, time);
       reply.push_back(static_cast<double>(samples.size()));
-      append(reply, samples);
+      reply.append_range(samples);
     }
     return std::string(Array::of({std::ssize(reply)}, reply).bytes());
   };

@@ -113,6 +113,13 @@ Tensor accumulate(const std::string& kind, Tensor x, int64_t axis) {
 }
 
 Tensor scatter(const std::string& kind, Tensor x, Tensor positions, Tensor updates, const Dim& width) {
+  if (kind == "scatter_mean") {
+    DType wide = is_float(x.dtype()) ? f64 : (is_unsigned(x.dtype()) ? DType::u64 : i64);
+    auto sum = [&](Tensor first, Tensor more) { return scatter("scatter_add", first, positions, more, width); };
+    Tensor one = x.builder().scalar(wide, 1), total = sum(cast(wide, x), cast(wide, updates));
+    Tensor terms = sum(expand(one, x.shape()), expand(one, updates.shape()));
+    return cast(x.dtype(), (wide == f64 ? total : total - modulo(total, terms)) / terms);
+  }
   Dim count = positions.type().size();
   Tensor rows = reshape(x, {1, width == 1 ? x.type().size() : x.dim(0), width});
   return reshape(

@@ -88,7 +88,7 @@ inline Tensor reduce_all(const std::string& kind, Tensor x) { return reshape(red
 /// `kind` is running_sum or running_product.
 Tensor accumulate(const std::string& kind, Tensor x, int64_t axis);
 /// `x` with `updates` put at `positions` among its elements, or among its runs of `width` elements. `kind` names one of
-/// the builtin scatters.
+/// the builtin scatters, or is scatter_mean.
 Tensor scatter(const std::string& kind, Tensor x, Tensor positions, Tensor updates, const Dim& width = 1);
 
 }  // namespace gamut::onnx

@@ -10,7 +10,7 @@
 
 namespace gamut::onnx {
 
-inline constexpr int64_t oldest_opset = 7, newest_opset = 26;
+inline constexpr int64_t oldest_opset = 7, newest_opset = 29;
 
 /// What the whole import shares.
 struct Source {

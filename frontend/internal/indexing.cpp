@@ -16,7 +16,7 @@ Tensor translate_gather(const Call& node) {
 Tensor offsets(Builder& builder, const Shape& shape) { return reshape(iota(builder, product(shape)), shape); }
 
 std::string scatter_kind(const Call& node) {
-  std::string reduction = node.choice("reduction", {"none", "add", "mul", "min", "max"});
+  std::string reduction = node.choice("reduction", {"none", "add", "mul", "min", "max", "mean"});
   if (node.input().dtype() == DType::boolean && reduction == "add") reduction = "max";
   return reduction == "none" ? "scatter" : "scatter_" + reduction;
 }

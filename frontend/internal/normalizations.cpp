@@ -77,8 +77,9 @@ Tensor translate_lrn(const Call& node) {
 /// ONNX's function takes the variance as a difference of squares, which cancels.
 Tensor translate_mean_variance_normalization(const Call& node) {
   Axes axes = node.integers("axes", {0, 2, 3});
+  if (axes.empty()) axes = axes_from(0, node.input().rank());
   Tensor centered = node.input() - reduce("mean", node.input(), axes);
-  return centered / (call("sqrt", {reduce("mean", centered * centered, axes)}) + 1e-9);
+  return centered / (call("sqrt", {reduce("mean", centered * centered, axes)}) + node.real("epsilon", 1e-9));
 }
 
 }  // namespace

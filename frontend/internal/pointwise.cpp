@@ -31,7 +31,17 @@ Tensor translate_clip(const Call& node) {
 }
 
 Tensor translate_mod(const Call& node) {
-  return node.flag("fmod") ? call("rem", node.inputs()) : modulo(node.input(0), node.input(1));
+  if (node.flag("fmod")) return call("rem", node.inputs());
+  Tensor by = node.input(1), rest = modulo(node.input(0), by);
+  // Even a zero takes the divisor's sign.
+  return is_float(by.dtype()) ? select(equals(rest, 0), call("abs", {rest}) * clip(by, -1, 1), rest) : rest;
+}
+
+Tensor translate_bit_shift(const Call& node) {
+  if (node.choice("direction", {"LEFT", "RIGHT"}) == "LEFT") return call("shift_left", node.inputs());
+  // The shift brings in zeros, so a negative number is shifted as its complement.
+  auto flipped = [&](Tensor x) { return is_unsigned(x.dtype()) ? x : select(node.input() < 0, -x - 1, x); };
+  return flipped(call("shift_right", {flipped(node.input()), node.input(1)}));
 }
 
 Tensor translate_pow(const Call& node) {
@@ -63,11 +73,26 @@ Tensor translate_celu(const Call& node) {
   return node.apply("Elu", {node.input() / alpha}) * alpha;
 }
 
+Tensor translate_log1p(const Call& node) {
+  Tensor x = node.input(), sum = x + 1;
+  // Dividing by what was really added makes up for the rounding of the sum.
+  return select(equals(sum, 1) | equals(x, infinity), x, call("log", {sum}) * (x / (sum - 1)));
+}
+
+Tensor translate_expm1(const Call& node) {
+  Tensor x = node.input(), power = call("exp", {x}), plain = power - 1;
+  // Near 0, the same correction as in Log1p.
+  return select(equals(power, 1), x, select(call("abs", {x}) < 1, plain * (x / call("log", {power})), plain));
+}
+
 /// ONNX's function overflows from 89 on.
 Tensor translate_softplus(const Call& node) {
-  Tensor x = node.input(), small = call("exp", {-call("abs", {x})}), sum = small + 1;
-  // Dividing by what was really added makes up for the rounding of the sum.
-  return larger(x, 0) + select(equals(sum, 1), small, call("log", {sum}) * small / (sum - 1));
+  Tensor x = node.input();
+  return larger(x, 0) + node.apply("Log1p", {call("exp", {-call("abs", {x})})});
+}
+
+Tensor translate_gelu(const Call& node) {
+  return call(node.choice("approximate", {"none", "tanh"}) == "tanh" ? "gelu_tanh" : "gelu", {node.input()});
 }
 
 }  // namespace
@@ -86,11 +111,7 @@ Translations pointwise_translations() {
       {"BitCast", exactly([](const Call& node) {
          return call(ops::Cast{to_dtype(node.required("to").i()), true}, {node.exact()});
        })},
-      {"BitShift",
-       [](const Call& node) {
-         return call(node.choice("direction", {"LEFT", "RIGHT"}) == "LEFT" ? "shift_left" : "shift_right",
-                     node.inputs());
-       }},
+      {"BitShift", translate_bit_shift},
       {"BitwiseAnd", same_as("bit_and")},
       {"BitwiseNot", translate_bitwise_not},
       {"BitwiseOr", same_as("bit_or")},
@@ -106,11 +127,10 @@ Translations pointwise_translations() {
       {"Equal", same_as("equal")},
       {"Erf", same_as("erf")},
       {"Exp", same_as("exp")},
+      {"Expm1", translate_expm1},
       {"Floor", same_as("floor")},
-      {"Gelu",
-       [](const Call& node) {
-         return call(node.choice("approximate", {"none", "tanh"}) == "tanh" ? "gelu_tanh" : "gelu", node.inputs());
-       }},
+      {"GeGLU", [](const Call& node) { return translate_gelu(node) * node.input(1); }},
+      {"Gelu", translate_gelu},
       {"Greater", swapped("less")},
       {"GreaterOrEqual", swapped("less_equal")},
       {"Identity", [](const Call& node) { return node.input(); }},
@@ -119,6 +139,7 @@ Translations pointwise_translations() {
       {"Less", same_as("less")},
       {"LessOrEqual", same_as("less_equal")},
       {"Log", same_as("log")},
+      {"Log1p", translate_log1p},
       {"Max", variadic("max")},
       {"Mean", [](const Call& node) { return combine_all("add", node) / node.input_count(); }},
       {"Min", variadic("min")},

@@ -5,11 +5,18 @@ namespace {
 
 Tensor translate_gemm(const Call& node) {
   auto operand = [&](int position, const std::string& flag) {
-    return node.flag(flag) ? transpose(node.input(position), {1, 0}) : node.input(position);
+    Tensor x = node.input(position);
+    return node.flag(flag) && x.rank() > 1 ? move_axis(x, -1, -2) : x;
   };
   auto scaled = [&](Tensor x, const std::string& name) { return node.real(name, 1) == 1 ? x : x * node.real(name, 1); };
-  Tensor result = scaled(matmul(operand(0, "transA"), operand(1, "transB")), "alpha");
+  Tensor result = scaled(multiply(operand(0, "transA"), operand(1, "transB")), "alpha");
   return node.has_input(2) && node.real("beta", 1) != 0 ? result + scaled(node.input(2), "beta") : result;
+}
+
+Tensor translate_grouped_matmul(const Call& node) {
+  Tensor groups = node.input(2), weights = node.flag("transB") ? move_axis(node.input(1), 1, 2) : node.input(1);
+  Tensor result = squeeze(matmul(unsqueeze(node.input(), {1, 2}), gather(weights, groups)), {2});
+  return node.has_input(3) ? result + gather(node.input(3), groups) : result;
 }
 
 Tensor translate_det(const Call& node) {
@@ -127,6 +134,8 @@ Translations product_translations() {
       {"Det", translate_det},
       {"Einsum", translate_einsum},
       {"Gemm", translate_gemm},
+      {"GroupedMatMul",
+       {translate_grouped_matmul, "Each row reads its weights by itself, which is slow for many rows."}},
       {"MatMul", [](const Call& node) { return multiply(node.input(0), node.input(1)); }},
   };
 }

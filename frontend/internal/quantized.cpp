@@ -1,5 +1,7 @@
 #include <gamut/frontend/internal/translations.h>
 
+#include <bit>
+
 namespace gamut::onnx {
 namespace {
 
@@ -61,6 +63,57 @@ Tensor translate_qlinear_conv(const Call& node) {
   return quantize(cast(f32, node.has_input(8) ? sums + by_channel(8) : sums) * scale, by_channel(7));
 }
 
+/// How Pack and Unpack lay codes out: each group of them is a number in some radix, stored in `bits` bits.
+struct Packing {
+  explicit Packing(const Call& node)
+      : axis(node.integer("axis", -1)),
+        radix(node.integer("radix", int64_t{1} << std::clamp<int64_t>(node.integer("bits", 0), 0, 9))),
+        group(node.integer("group_size", 1)) {
+    int64_t numbers = 1;
+    bool fits = radix >= 2 && radix <= 256 && group >= 1;
+    for (int64_t i = 0; i < group && fits; ++i) fits = !__builtin_mul_overflow(numbers, radix, &numbers);
+    if (!fits) fail("it needs 1 to 8 bits, or a radix of 2 to 256 and a group that fits 63 bits");
+    bits = std::bit_width(static_cast<uint64_t>(numbers - 1));
+  }
+
+  int64_t axis, radix, group, bits = 0;
+};
+
+Tensor powers(Builder& builder, int64_t radix, int64_t count) {
+  std::vector<int64_t> values{1};
+  while (std::ssize(values) < count) values.push_back(values.back() * radix);
+  return builder.constant(Array::of({count}, values));
+}
+
+/// Makes one number of each `count` digits on the last axis, lowest first.
+Tensor join_digits(Tensor digits, int64_t radix, int64_t count) {
+  Dim numbers = ceil_div(digits.dim(-1), count);
+  Tensor groups = reshape(pad(digits, -1, 0, numbers * count - digits.dim(-1)),
+                          concatenated({sizes_of(digits, 0, -1), {numbers, count}}));
+  return squeeze(reduce("sum", groups * powers(digits.builder(), radix, count), {-1}), {-1});
+}
+
+Tensor split_digits(Tensor numbers, int64_t radix, int64_t count) {
+  Tensor shifted = unsqueeze(numbers, {-1}) / powers(numbers.builder(), radix, count);
+  return reshape(call("rem", {shifted, size_like(shifted, radix)}),
+                 concatenated({sizes_of(numbers, 0, -1), {numbers.dim(-1) * count}}));
+}
+
+Tensor translate_pack(const Call& node) {
+  Packing packing(node);
+  DType word = node.dtype("output_type", DType::u8);
+  Tensor numbers = join_digits(cast(i64, move_axis(node.input(), packing.axis, -1)), packing.radix, packing.group);
+  Tensor words = join_digits(split_digits(numbers, 2, packing.bits), 2, 8 * byte_size(word));
+  return cast(word, move_axis(words, -1, packing.axis));
+}
+
+Tensor translate_unpack(const Call& node) {
+  Packing packing(node);
+  Tensor bits = split_digits(cast(i64, move_axis(node.input(), packing.axis, -1)), 2, 8 * byte_size(node.dtype()));
+  Tensor codes = split_digits(join_digits(bits, 2, packing.bits), packing.radix, packing.group);
+  return cast(DType::u8, move_axis(slice(codes, -1, 0, node.dim(1)), -1, packing.axis));
+}
+
 }  // namespace
 
 Translations quantized_translations() {
@@ -70,9 +123,11 @@ Translations quantized_translations() {
       {"DequantizeLinear", exactly(translate_dequantize)},
       {"DynamicQuantizeLinear", translate_dynamic_quantize},
       {"MatMulInteger", [](const Call& node) { return multiply(centered(node, 0, 2, -2), centered(node, 1, 3, -1)); }},
+      {"Pack", translate_pack},
       {"QLinearConv", translate_qlinear_conv},
       {"QLinearMatMul", translate_qlinear_matmul},
       {"QuantizeLinear", translate_quantize},
+      {"Unpack", translate_unpack},
   };
 }
 

@@ -158,10 +158,74 @@ Translation recurrent(Step step, int states, const std::vector<std::string>& def
   };
 }
 
+Tensors translate_causal_conv(const Call& node) {
+  Tensor x = node.input(), weights = node.input(1);
+  int64_t dilation = node.integer("dilation", 1);
+  if (dilation < 1) fail("its dilation must be positive");
+  Dim history = (weights.dim(2) - 1) * dilation;
+  Tensor past = node.has_input(3) ? node.input(3) : zeros(x, {x.dim(0), x.dim(1), history});
+  for (const Condition& fits : {equal(past.dim(2), history), equal(weights.dim(0), x.dim(1))}) node.require(fits);
+  Tensor all = concat({past, x}, 2);
+  // Conv would refuse an empty input.
+  Tensor y = node.builder().custom({all, weights}, [&](Sizes&, std::span<const Formula> args) {
+    return compute(x.shape(), [&](const Index& at) {
+      return gamut::reduce(Prim::add, {weights.dim(2)}, [&](const Index& tap) {
+        return args[0](at[0], at[1], at[2] + tap[0] * dilation) * args[1](at[1], Dim(0), tap[0]);
+      });
+    });
+  });
+  if (node.has_input(2)) y = y + along_axis(node.input(2), y, 1);
+  if (node.choice("activation", {"none", "silu", "swish"}) != "none") y = y * call("sigmoid", {y});
+  return {y, slice(all, 2, x.dim(2), history)};
+}
+
+Tensors translate_linear_attention(const Call& node) {
+  std::string rule = node.choice("update_rule", {"gated_delta", "linear", "gated", "delta"});
+  int64_t query_heads = node.required("q_num_heads").i(), key_heads = node.required("kv_num_heads").i();
+  int64_t heads = std::max(node.integer("v_num_heads", 0), key_heads), outputs = std::max(heads, query_heads);
+  if (std::min(query_heads, key_heads) < 1 || heads % key_heads + outputs % heads + outputs % query_heads != 0) {
+    fail("its numbers of heads must be positive, and divide one another");
+  }
+  Dim batch = node.input().dim(0), length = node.input().dim(1);
+  // [batch, time, wanted, size], with each head repeated as needed.
+  auto split = [&](int position, const Dim& given, int64_t wanted) {
+    Tensor x = node.input(position);
+    Dim size = x.dim(2) / given;
+    return reshape(expand(reshape(x, {batch, length, given, 1, size}), {batch, length, given, wanted / given, size}),
+                   {batch, length, wanted, size});
+  };
+  Tensor queries = split(0, query_heads, outputs), keys = split(1, key_heads, heads), values = split(2, heads, heads);
+  Dim key_size = keys.dim(3), value_size = values.dim(3);
+  queries = reshape(queries, {batch, length, heads, outputs / heads, key_size});
+  std::optional<Tensor> decay, rate;
+  if (rule.starts_with("gated")) decay = unsqueeze(call("exp", {split(4, heads, heads)}), {4});
+  if (rule.ends_with("delta")) rate = unsqueeze(node.input(5), {3, 4});
+
+  Tensor first = node.has_input(3) ? node.input(3) : zeros(keys, {batch, heads, key_size, value_size});
+  Tensors results =
+      loop(node.builder(), {node.name(), length, {first}}, [&](Builder& body, const Dim& time, const Tensors& carried) {
+        auto now = [&](Tensor x) { return element(body.capture(x), 1, time); };
+        Tensor state = decay ? carried[0] * now(*decay) : carried[0], update = unsqueeze(now(values), {2});
+        if (rate) update = now(*rate) * (update - matmul(unsqueeze(now(keys), {2}), state));
+        state = state + unsqueeze(now(keys), {3}) * update;
+        Tensors next{state, matmul(now(queries), state)};
+        if (node.output_count() > 2) next.push_back(state);
+        return next;
+      });
+  Tensor y = reshape(move_axis(results[1], 0, 1), {batch, length, outputs * value_size});
+  y = node.real("scale", 0) != 0 ? y * node.real("scale", 0) : y / call("sqrt", {size_like(y, key_size)});
+  DType kept = node.dtype(node.has_input(3) ? 3 : 0);
+  Tensors all{cast(node.dtype(), y), cast(kept, results[0])};
+  if (results.size() > 2) all.push_back(cast(kept, move_axis(results[2], 0, 1)));
+  return all;
+}
+
 }  // namespace
 
 Translations recurrent_translations() {
   return {
+      {"CausalConvWithState", translate_causal_conv},
+      {"LinearAttention", exactly(translate_linear_attention)},
       {"GRU", recurrent(gru_step, 1, {"Sigmoid", "Tanh"})},
       {"LSTM", recurrent(lstm_step, 2, {"Sigmoid", "Tanh", "Tanh"})},
       {"RNN", recurrent(rnn_step, 1, {"Tanh"})},

@@ -1,4 +1,5 @@
 #include <gamut/frontend/internal/translations.h>
+#include <gamut/ir/control.h>
 
 namespace gamut::onnx {
 namespace {
@@ -74,6 +75,18 @@ Translation running(const std::string& kind, double identity) {
   };
 }
 
+Tensor translate_log_cum_sum_exp(const Call& node) {
+  int64_t axis = node.integer("axis", 0);
+  Tensor x = move_axis(node.input(), axis, 0), nothing = expand(scalar_like(x, -infinity), sizes_of(x, 1));
+  Tensors results = loop(node.builder(), {node.name(), x.dim(0), {nothing}},
+                         [&](Builder& body, const Dim& step, const Tensors& so_far) {
+                           Tensor next = element(body.capture(x), 0, step), high = larger(so_far[0], next);
+                           Tensor rest = node.apply("Log1p", {call("exp", {smaller(so_far[0], next) - high})});
+                           return Tensors(2, select(equals(call("abs", {high}), infinity), high, high + rest));
+                         });
+  return move_axis(results[1], 0, axis);
+}
+
 Tensor log_likelihood_loss(const Call& node, Tensor scores) {
   Tensor target = cast(i64, node.input(1));
   Tensor counts =
@@ -101,6 +114,7 @@ Translations reduction_translations() {
       {"CumProd", running("running_product", 1)},
       {"CumSum", running("running_sum", 0)},
       {"Hardmax", translate_hardmax},
+      {"LogCumSumExp", translate_log_cum_sum_exp},
       {"LogSoftmax", softmax_of(true)},
       {"NegativeLogLikelihoodLoss", [](const Call& node) { return log_likelihood_loss(node, node.input()); }},
       {"ReduceL1", reduction(18, [](Tensor x, const Axes& axes) { return reduce("sum", call("abs", {x}), axes); })},

@@ -218,7 +218,8 @@ Tensor translate_space_to_depth(const Call& node) {
   Dim block = node.required("blocksize").i(), height = x.dim(2) / block, width = x.dim(3) / block;
   for (int64_t axis : {2, 3}) node.require(equal(x.dim(axis) % block, 0));
   Tensor blocks = reshape(x, {x.dim(0), x.dim(1), height, block, width, block});
-  return reshape(transpose(blocks, {0, 3, 5, 1, 2, 4}), {x.dim(0), x.dim(1) * block * block, height, width});
+  Axes order = node.choice("mode", {"DCR", "CRD"}) == "DCR" ? Axes{0, 3, 5, 1, 2, 4} : Axes{0, 1, 3, 5, 2, 4};
+  return reshape(transpose(blocks, order), {x.dim(0), x.dim(1) * block * block, height, width});
 }
 
 }  // namespace

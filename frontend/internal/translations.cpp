@@ -17,6 +17,15 @@ const ModelProto& onnx_functions() {
   return functions;
 }
 
+/// The version of an operator that the node's opset has, or else the oldest that is a function.
+Tensors expand_version(const Call& node, const FunctionProto& oldest) {
+  const FunctionProto* chosen = &oldest;
+  for (const FunctionProto& function : onnx_functions().functions()) {
+    if (function.name() == oldest.name() && std::stoi(function.overload()) <= node.opset()) chosen = &function;
+  }
+  return node.expand(*chosen, false);
+}
+
 const Translations& table() {
   static const Translations all = [] {
     Translations merged;
@@ -27,7 +36,7 @@ const Translations& table() {
       merged.merge(part());
     }
     for (const FunctionProto& function : onnx_functions().functions()) {
-      merged.emplace(function.name(), [&function](const Call& node) { return node.expand(function, false); });
+      merged.emplace(function.name(), [&function](const Call& node) { return expand_version(node, function); });
     }
     return merged;
   }();

@@ -1,22 +1,24 @@
 """ONNX's own node tests, from its wheel. They take minutes, so they run only with `pytest -m conformance`.
 
-With NODE_TESTS=2/4 in the environment, only every fourth one runs, starting from number 2.
+With NODE_TESTS=2/8 in the environment, only every eighth one runs, starting from number 2.
 """
 
+import copy
 import os
 import re
-from pathlib import Path
+import warnings
 
 import gamut
 import numpy as np
 import onnx
 import pytest
 from onnx import numpy_helper
+from onnx.backend.test.case.node import collect_testcases
 
 pytestmark = pytest.mark.conformance
 
 TYPES = "BOOL INT8 INT16 INT32 INT64 UINT8 UINT16 UINT32 UINT64 FLOAT16 BFLOAT16 FLOAT DOUBLE"
-NOT_TENSOR_ARITHMETIC = "image_decoder|tfidf|optional|(?<!reverse)sequence"
+REFUSED = "image_decoder|tfidf|optional|(?<!reverse)sequence|dequantize_?packed"
 RANDOM = "bernoulli|training_dropout"
 # The stored results of these contradict the operators' current text.
 OUTDATED = (
@@ -25,27 +27,30 @@ OUTDATED = (
 )
 
 
-def is_in_scope(folder):
-    if re.search(f"{NOT_TENSOR_ARITHMETIC}|{RANDOM}|{OUTDATED}", folder.name):
-        return False
-    model = onnx.load(folder / "model.onnx")
+def is_in_scope(case):
+    model = case.model
     types = {value.type.tensor_type.elem_type for value in [*model.graph.input, *model.graph.output]}
     return (
-        types <= {getattr(onnx.TensorProto, name) for name in TYPES.split()}
+        not re.search(f"{REFUSED}|{RANDOM}|{OUTDATED}", case.name)
+        and types <= {getattr(onnx.TensorProto, name) for name in TYPES.split()}
         and all(node.domain == "" for node in model.graph.node)
         and all(opset.version >= 7 for opset in model.opset_import if opset.domain == "")
     )
 
 
-FIRST, STEP = map(int, os.environ.get("NODE_TESTS", "0/1").split("/"))
-FOLDERS = sorted(filter(is_in_scope, (Path(onnx.__file__).parent / "backend/test/data/node").iterdir()))[FIRST::STEP]
+def pytest_generate_tests(metafunc):
+    cases = []
+    # Making them takes ten seconds.
+    if metafunc.config.option.markexpr == "conformance":
+        with warnings.catch_warnings(action="ignore"):
+            cases = sorted(filter(is_in_scope, collect_testcases()), key=lambda case: case.name)
+    first, step = map(int, os.environ.get("NODE_TESTS", "0/1").split("/"))
+    metafunc.parametrize("case", cases[first::step], ids=[case.name for case in cases[first::step]])
 
 
-def stored(folder, kind, values):
-    files = (folder / f"test_data_set_0/{kind}_{i}.pb" for i in range(len(values)))
-    return {
-        value.name: numpy_helper.to_array(onnx.load_tensor(file)) for value, file in zip(values, files, strict=True)
-    }
+def by_name(values, tensors):
+    arrays = (numpy_helper.to_array(t) if isinstance(t, onnx.TensorProto) else np.asarray(t) for t in tensors)
+    return dict(zip((value.name for value in values), arrays, strict=True))
 
 
 def fix_parameters(model, feed):
@@ -56,10 +61,9 @@ def fix_parameters(model, feed):
 
 
 @pytest.mark.parametrize("symbolic", [False, True], ids=["static", "symbolic"])
-@pytest.mark.parametrize("folder", FOLDERS, ids=lambda folder: folder.name)
-def test_node(build, folder, symbolic):
-    model = onnx.load(folder / "model.onnx")
-    feed = stored(folder, "input", model.graph.input)
+def test_node(build, case, symbolic):
+    model, (inputs, outputs) = copy.deepcopy(case.model), case.data_sets[0]
+    feed = by_name(model.graph.input, inputs)
     for axis, dim in enumerate(model.graph.input[0].type.tensor_type.shape.dim if symbolic and feed else []):
         dim.dim_param = f"d{axis}"
     try:
@@ -69,7 +73,7 @@ def test_node(build, folder, symbolic):
         session = build(model)
 
     got = session.run(feed)
-    for name, expected in stored(folder, "output", model.graph.output).items():
+    for name, expected in by_name(model.graph.output, outputs).items():
         assert (got[name].dtype, got[name].shape) == (expected.dtype, expected.shape)
         if expected.dtype.kind in "biu":
             np.testing.assert_array_equal(got[name], expected)

@@ -82,6 +82,12 @@ Tensor slice(Tensor x, int64_t axis, const Dim& start, const Dim& size, int64_t 
   return op.start == 0 && op.size == x.dim(axis) && step == 1 ? x : call(op, {x});
 }
 
+Tensor element_in(Builder& body, Tensor sequence, int64_t axis, const Dim& iteration) {
+  Tensor x = body.capture(sequence);
+  if (body.facts().bounds(x.dim(axis)).high > 0) return element(x, axis, iteration);
+  return zeros(x, concatenated({sizes_of(x, 0, axis), sizes_of(x, axis + 1)}));
+}
+
 Tensor stack(const Tensors& parts, int64_t axis) {
   return concat(map(parts, [&](Tensor part) { return unsqueeze(part, {axis}); }), axis);
 }

@@ -72,6 +72,8 @@ Tensor along_axis(Tensor values, Tensor like, int64_t axis);
 Tensor slice(Tensor x, int64_t axis, const Dim& start, const Dim& size, int64_t step = 1);
 /// One position of an axis, which is dropped.
 inline Tensor element(Tensor x, int64_t axis, const Dim& index) { return squeeze(slice(x, axis, index, 1), {axis}); }
+/// The element of a sequence from around a loop for one of its iterations, even if the sequence is always empty.
+Tensor element_in(Builder& body, Tensor sequence, int64_t axis, const Dim& iteration);
 inline Tensor reversed(Tensor x, int64_t axis) { return slice(x, axis, x.dim(axis) - 1, x.dim(axis), -1); }
 inline Tensor concat(const Tensors& parts, int64_t axis) { return call(ops::Concat{axis}, parts); }
 /// Joins tensors of one shape along a new axis.

@@ -29,10 +29,17 @@ Tensors translate_attention(const Call& node) {
     node.require(at_most(mask.dim(-1), length));
     biases.push_back(pad(bias, -1, 0, length - mask.dim(-1), -infinity));
   }
-  if (node.flag("is_causal")) {
-    biases.push_back(bias_unless(
-        is_causal(node.builder(), queries.dim(2), length, node.has_input(4) ? node.input(4).dim(2) : 0), dtype));
+  // How far each key lies after each query, where the queries follow the cache.
+  Tensor ahead = iota(node.builder(), length) - iota(node.builder(), queries.dim(2), 1);
+  if (node.has_input(4)) {
+    ahead = ahead - size_like(ahead, node.input(4).dim(2));
+  } else if (node.has_input(6)) {
+    ahead = ahead - unsqueeze(node.input(6), {1, 2, 3}) + size_like(ahead, queries.dim(2));
   }
+  int64_t left = node.integer("left_window_size", -1);
+  int64_t right = node.flag("is_causal") ? 0 : node.integer("right_window_size", -1);
+  if (left >= 0) biases.push_back(bias_unless(ahead >= Dim(-left), dtype));
+  if (right >= 0) biases.push_back(bias_unless(ahead <= Dim(right), dtype));
   if (node.has_input(6)) {
     biases.push_back(bias_unless(iota(node.builder(), length) < unsqueeze(node.input(6), {1, 2, 3}), dtype));
   }

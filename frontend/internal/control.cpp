@@ -61,7 +61,7 @@ Tensors scan(const Call& node, Builder& builder, const Tensors& inputs) {
   }
   LoopHeader header{node.name(), sequences[0].dim(0), {inputs.begin(), inputs.begin() + states}};
   Tensors results = loop(builder, header, [&](Builder& body, const Dim& iteration, Tensors given) {
-    for (Tensor sequence : sequences) given.push_back(element(body.capture(sequence), 0, iteration));
+    for (Tensor sequence : sequences) given.push_back(element_in(body, sequence, 0, iteration));
     return import_body(node, body, iteration, given);
   });
   for (size_t i = 0; states + i < results.size(); ++i) {
@@ -77,7 +77,7 @@ Tensors translate_scan(const Call& node) {
   if (node.has_input(0)) fail("sequence_lens is not supported; convert the model to opset 9 or later");
   Tensors batched = exact_inputs(node, 1, node.input_count());
   return loop(node.builder(), {node.name(), node.input(1).dim(0)}, [&](Builder& body, const Dim& row, const Tensors&) {
-    return scan(node, body, map(batched, [&](Tensor input) { return element(body.capture(input), 0, row); }));
+    return scan(node, body, map(batched, [&](Tensor input) { return element_in(body, input, 0, row); }));
   });
 }
 

@@ -117,8 +117,7 @@ Tensors run_direction(const Call& node, Step step, int64_t direction, bool backw
   projected = in_order(projected);
   Tensors results =
       loop(node.builder(), {node.name(), x.dim(0), first}, [&](Builder& body, const Dim& time, const Tensors& states) {
-        Tensors next =
-            step(Cell(node, body, direction, activations), element(body.capture(projected), 0, time), states);
+        Tensors next = step(Cell(node, body, direction, activations), element_in(body, projected, 0, time), states);
         next.push_back(next[0]);
         if (!node.has_input(4)) return next;
         Tensor running = unsqueeze(body.capture(node.input(4)), {1}) > time;
@@ -190,6 +189,8 @@ Tensors translate_linear_attention(const Call& node) {
   // [batch, time, wanted, size], with each head repeated as needed.
   auto split = [&](int position, const Dim& given, int64_t wanted) {
     Tensor x = node.input(position);
+    node.require(equal(x.dim(0), batch));
+    node.require(equal(x.dim(1), length));
     Dim size = x.dim(2) / given;
     return reshape(expand(reshape(x, {batch, length, given, 1, size}), {batch, length, given, wanted / given, size}),
                    {batch, length, wanted, size});
@@ -204,7 +205,7 @@ Tensors translate_linear_attention(const Call& node) {
   Tensor first = node.has_input(3) ? node.input(3) : zeros(keys, {batch, heads, key_size, value_size});
   Tensors results =
       loop(node.builder(), {node.name(), length, {first}}, [&](Builder& body, const Dim& time, const Tensors& carried) {
-        auto now = [&](Tensor x) { return element(body.capture(x), 1, time); };
+        auto now = [&](Tensor x) { return element_in(body, x, 1, time); };
         Tensor state = decay ? carried[0] * now(*decay) : carried[0], update = unsqueeze(now(values), {2});
         if (rate) update = now(*rate) * (update - matmul(unsqueeze(now(keys), {2}), state));
         state = state + unsqueeze(now(keys), {3}) * update;

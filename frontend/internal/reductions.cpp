@@ -80,7 +80,7 @@ Tensor translate_log_cum_sum_exp(const Call& node) {
   Tensor x = move_axis(node.input(), axis, 0), nothing = expand(scalar_like(x, -infinity), sizes_of(x, 1));
   Tensors results = loop(node.builder(), {node.name(), x.dim(0), {nothing}},
                          [&](Builder& body, const Dim& step, const Tensors& so_far) {
-                           Tensor next = element(body.capture(x), 0, step), high = larger(so_far[0], next);
+                           Tensor next = element_in(body, x, 0, step), high = larger(so_far[0], next);
                            Tensor rest = node.apply("Log1p", {call("exp", {smaller(so_far[0], next) - high})});
                            return Tensors(2, select(equals(call("abs", {high}), infinity), high, high + rest));
                          });

@@ -27,11 +27,15 @@ OUTDATED = (
 )
 
 
+# With only the first input symbolic, a branch of these contradicts the others' fixed length of 0.
+CONTRADICTORY = "length_0_expanded"
+
+
 def is_in_scope(case):
     model = case.model
     types = {value.type.tensor_type.elem_type for value in [*model.graph.input, *model.graph.output]}
     return (
-        not re.search(f"{REFUSED}|{RANDOM}|{OUTDATED}", case.name)
+        not re.search(f"{REFUSED}|{RANDOM}|{OUTDATED}|{CONTRADICTORY}", case.name)
         and types <= {getattr(onnx.TensorProto, name) for name in TYPES.split()}
         and all(node.domain == "" for node in model.graph.node)
         and all(opset.version >= 7 for opset in model.opset_import if opset.domain == "")

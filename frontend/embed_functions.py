@@ -10,7 +10,7 @@ import onnx
 
 model = onnx.ModelProto()
 for schema in sorted(onnx.defs.get_all_schemas_with_history(), key=lambda schema: (schema.name, schema.since_version)):
-    if schema.domain or not schema.has_function:
+    if schema.domain or not schema.has_function:  # type: ignore[attr-defined]
         continue
     function = model.functions.add()
     function.CopyFrom(schema.function_body)

@@ -40,24 +40,9 @@ class ProgressDisplay {
 };
 
 void print_compiled(const CompileSummary& summary, const std::filesystem::path& output, std::FILE* stream) {
-  for (const std::string& warning : summary.warnings) fmt::print(stderr, "warning: {}\n", warning);
+  print_warnings(summary.warnings);
   fmt::print(stream, "wrote {} ({}): {} kernels from the log, {} with defaults\n", output.string(),
              bytes_text(static_cast<int64_t>(file_size(output))), summary.from_log, summary.defaults);
-}
-
-void print_unbounded(const std::vector<KernelTuning>& kernels) {
-  std::map<std::string, std::pair<int, double>> reach;
-  for (const KernelTuning& kernel : kernels) {
-    for (const std::string& dim : kernel.unbounded_dims) {
-      reach[dim] = {reach[dim].first + 1, reach[dim].second + kernel.share};
-    }
-  }
-  for (const auto& [dim, affected] : reach) {
-    fmt::print(
-        "'{0}' is unbounded, so {1} kernels ({2:.0f}% of the arithmetic) were not measured and keep their defaults; "
-        "to tune them, add --dim {0}=MIN:OPT:MAX\n",
-        dim, affected.first, 100 * affected.second);
-  }
 }
 
 void print_tuning(const TuneSummary& summary) {
@@ -69,10 +54,14 @@ void print_tuning(const TuneSummary& summary) {
                     kernel.summary});
   }
   print_table(">>>>><<", rows);
-  print_unbounded(summary.tuning.kernels);
-  bool early = summary.tuning.converged && summary.tuning.trials > 0;
+  for (const UnboundedDim& dim : summary.tuning.unbounded) {
+    fmt::print(
+        "'{}' is unbounded, so {} kernels ({:.0f}% of the arithmetic) were not measured and keep their defaults; "
+        "to tune them, add {}\n",
+        dim.name, dim.kernels, 100 * dim.share, dim.flag);
+  }
   fmt::print("{} trials in {:.1f} s{}\n", summary.tuning.trials, summary.elapsed.count(),
-             early ? "; no promising schedule was left to try" : "");
+             summary.tuning.converged ? "; ended early, as no promising schedule was left to try" : "");
 }
 
 }  // namespace
@@ -88,6 +77,10 @@ void tune_command(const Arguments& arguments) {
     if (kernel.status == "failed") {
       fmt::print(stderr, "warning: the default schedule of '{}' is in doubt: {}\n", kernel.summary, kernel.reason);
     }
+  }
+  print_warnings(summary.warnings);
+  if (summary.compiled) {
+    std::erase_if(summary.compiled->warnings, [&](const std::string& one) { return contains(summary.warnings, one); });
   }
   if (arguments.json) {
     fmt::print("{}\n", to_json(summary));

@@ -10,6 +10,8 @@ struct Arguments {
   std::string model;
   Options options;
   bool json = false;
+  // log merge
+  std::vector<std::filesystem::path> logs;
   // opt
   std::optional<std::vector<std::string>> passes;
   bool without_data = false;
@@ -30,5 +32,9 @@ void opt_command(const Arguments& arguments);
 void run_command(const Arguments& arguments);
 void bench_command(const Arguments& arguments);
 void operators_command();
+void log_show_command(const Arguments& arguments);
+void log_export_command(const Arguments& arguments);
+void log_merge_command(const Arguments& arguments);
+void log_report_command(const Arguments& arguments);
 
 }  // namespace gamut::cli

@@ -43,11 +43,16 @@ Row memory_row(const Json& row) {
 }
 
 void print_kernels(const Json& kernels) {
-  std::vector<Row> rows{{"", "calls", "template", "output", "operators, and knobs"}};
+  std::vector<Row> rows{{"", "calls", "template", "output", "operators, representatives (* typical) and knobs"}};
   size_t number = 0;
   for (const Json& kernel : kernels) {
     rows.push_back({std::to_string(number++), text(kernel["calls"]), text(kernel["template"]), text(kernel["shape"]),
                     text(kernel["summary"])});
+    if (const Json& sizes = kernel["representatives"]; sizes.size() > 1) {
+      auto feature = [](const Json& one) { return text(one["feature"]) + (one["weight"] > 1 ? "*" : ""); };
+      rows.push_back(
+          {"", "", "", "", fmt::format("  tuned at {} = {}", text(kernel["feature"]), join(sizes, ", ", feature))});
+    }
     for (const Json& variant : kernel["schedule"] == "log" ? kernel["variants"] : Json::array()) {
       rows.push_back({"", "", "", "",
                       fmt::format("  {} for {} up to {}", text(variant["knobs"]), text(kernel["feature"]),

@@ -81,6 +81,25 @@ void add_compiled_model(CLI::App& command, Arguments& arguments) {
   add_repeated(command, "--input", arguments.inputs, "NAME=FILE.npy", "One input's data")->excludes("--at");
 }
 
+void add_log_commands(CLI::App& app, Arguments& arguments) {
+  CLI::App* log = app.add_subcommand("log", "Read, export, merge or draw tuning logs")->require_subcommand(1);
+  auto add_command = [&](const std::string& name, const std::string& help, void (*action)(const Arguments&)) {
+    return log->add_subcommand(name, help)->final_callback([&arguments, action] { action(arguments); });
+  };
+  CLI::App* show = add_command("show", "List each model's kernels, with their gains and choices", log_show_command);
+  CLI::App* rows = add_command("export", "Print every row as JSON Lines", log_export_command);
+  CLI::App* merge = add_command("merge", "Add the rows of logs to another", log_merge_command);
+  CLI::App* report = add_command("report", "Draw a log as one HTML page", log_report_command);
+  for (CLI::App* command : {show, rows, report})
+    command->add_option("LOG", arguments.options.log, "A tuning log")->required();
+  show->add_flag("--json", arguments.json, "Print JSON");
+  merge->add_option("LOG", arguments.logs, "The logs to read")->required();
+  merge->add_option("-o,--output", arguments.options.output, "The log to add to, which may be new or one of those")
+      ->required();
+  report->add_option("-o,--output", arguments.options.output,
+                     "The page to write (default: LOG with the extension .html)");
+}
+
 void add_commands(CLI::App& app, Arguments& arguments) {
   Options& options = arguments.options;
   auto add_command = [&](const std::string& name, const std::string& help, void (*add_subject)(CLI::App&, Arguments&),
@@ -100,6 +119,7 @@ void add_commands(CLI::App& app, Arguments& arguments) {
   CLI::App* check = add_command("check", "Compare compiled code with the reference evaluator across the range",
                                 add_model, check_command);
   CLI::App* opt = add_command("opt", "Print a model's IR after some passes", add_model, opt_command);
+  add_log_commands(app, arguments);
   app.add_subcommand("operators", "List the ONNX operators that gamut reads")->final_callback(operators_command);
 
   for (CLI::App* command : {inspect, tune, bench}) command->add_flag("--json", arguments.json, "Print JSON");

@@ -3,6 +3,7 @@
 #include <gamut/support/functional.h>
 #include <gamut/tuner/arrays.h>
 #include <gamut/tuner/representatives.h>
+#include <gamut/tuner/statistics.h>
 
 #include <nlohmann/json.hpp>
 
@@ -15,7 +16,6 @@
 namespace gamut::cli {
 namespace {
 
-using Clock = std::chrono::steady_clock;
 using Json = nlohmann::ordered_json;
 
 struct Loaded {

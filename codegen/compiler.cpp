@@ -88,11 +88,11 @@ void Image::write(const std::function<void(std::string_view)>& sink) const {
   put(header.weights.offset + header.weights.size, "");
 }
 
-void Compiler::compile_nests(const std::map<std::string, const Nest*>& nests) {
+void Compiler::compile_nests(const std::map<std::string, const Nest*>& nests, Deadline deadline) {
   std::vector<Job> jobs = map(nests, [&](const auto& entry) -> Job {
     return [&] { return compile_nest(*entry.second, target_, entry.first); };
   });
-  std::vector<Outcome> outcomes = run_isolated(jobs, available_cores(), time_limit);
+  std::vector<Outcome> outcomes = run_isolated(jobs, available_cores(), time_limit, deadline);
   auto outcome = outcomes.begin();
   for (const auto& [symbol, nest] : nests) {
     bool made = outcome->done();
@@ -102,7 +102,7 @@ void Compiler::compile_nests(const std::map<std::string, const Nest*>& nests) {
   }
 }
 
-std::vector<Compiled> Compiler::compile_each(std::span<const Build> builds) {
+std::vector<Compiled> Compiler::compile_each(std::span<const Build> builds, Deadline deadline) {
   std::vector<Compiled> results(builds.size());
   std::vector<HostProgram> hosts(builds.size());
   std::map<std::string, const Nest*> missing;
@@ -117,7 +117,7 @@ std::vector<Compiled> Compiler::compile_each(std::span<const Build> builds) {
       if (!objects_.contains(symbol)) missing.emplace(symbol, &nest);
     }
   }
-  compile_nests(missing);
+  compile_nests(missing, deadline);
 
   std::vector<Job> links;
   links.reserve(builds.size());
@@ -134,7 +134,7 @@ std::vector<Compiled> Compiler::compile_each(std::span<const Build> builds) {
       return link_library(objects);
     });
   }
-  std::vector<Outcome> outcomes = run_isolated(links, available_cores(), time_limit);
+  std::vector<Outcome> outcomes = run_isolated(links, available_cores(), time_limit, deadline);
   for (size_t i = 0; i < builds.size(); ++i) {
     std::optional<Image>& image = results[i].image;
     if (image && outcomes[i].done()) {
@@ -146,8 +146,8 @@ std::vector<Compiled> Compiler::compile_each(std::span<const Build> builds) {
   return results;
 }
 
-Image Compiler::compile(const Build& build) {
-  Compiled result = std::move(compile_each({&build, 1}).front());
+Image Compiler::compile(const Build& build, Deadline deadline) {
+  Compiled result = std::move(compile_each({&build, 1}, deadline).front());
   if (!result.image) fail("cannot generate code: {}", result.failure);
   return std::move(*result.image);
 }

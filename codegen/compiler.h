@@ -2,6 +2,7 @@
 
 #include <gamut/runtime/manifest.h>
 #include <gamut/schedule/template.h>
+#include <gamut/support/isolate.h>
 
 #include <functional>
 #include <map>
@@ -52,9 +53,11 @@ class Compiler {
   explicit Compiler(Target target) : target_(std::move(target)) {}
 
   /// One result for each build. A build that fails does not affect the others.
-  std::vector<Compiled> compile_each(std::span<const Build> builds);
+  std::vector<Compiled> compile_each(std::span<const Build> builds, Deadline deadline = never);
   /// Fails if the code cannot be made.
-  Image compile(const Build& build);
+  Image compile(const Build& build, Deadline deadline = never);
+
+  const Target& target() const { return target_; }
 
  private:
   struct Object {
@@ -63,7 +66,7 @@ class Compiler {
     std::string bytes;
   };
 
-  void compile_nests(const std::map<std::string, const Nest*>& nests);
+  void compile_nests(const std::map<std::string, const Nest*>& nests, Deadline deadline);
 
   Target target_;
   std::map<std::string, Object> objects_;

@@ -12,15 +12,6 @@ namespace gamut {
 namespace {
 
 namespace fs = std::filesystem;
-using Clock = std::chrono::steady_clock;
-
-void refuse_to_overwrite(const fs::path& written, const fs::path& read) {
-  if (written.empty() || read.empty()) return;
-  std::error_code ignored;
-  if (equivalent(written, read, ignored) || absolute(written).lexically_normal() == absolute(read).lexically_normal()) {
-    fail("writing {} would destroy {}; choose another name", written.string(), read.string());
-  }
-}
 
 /// Finds out before any long work whether the output can be written.
 void check_output(const fs::path& output, const Source& source, const Options& options) {
@@ -90,20 +81,26 @@ TuneSummary tune(const Source& source, const Options& options) {
   if (!options.output.empty()) check_output(options.output, source, options);
   Pipeline pipeline(source.load(options.ranges), options);
   if (!cpu_supports(pipeline.target.isa)) fail("this CPU cannot run {}, so it cannot tune for it", pipeline.target.isa);
-  Log log(options.log, pipeline.machine(), true);
+  std::string name = source.path().empty() ? pipeline.program.routines[0].signature.name : source.path().string();
+  Log log(options.log, pipeline.machine(), {name, options.seed, options.budget, start});
   Compiler compiler(pipeline.target);
 
-  CompileSummary unused;
-  Build defaults = pipeline.build(unused, false);
+  Build defaults = pipeline.defaults();
   Seconds budget = options.budget;
   if (!options.output.empty()) {
-    // Any kernel may end up with its default, so those come first, which leaves only linking and writing for the end.
+    // Any kernel may keep its default or the log's choice. With those compiled, only linking and writing are left.
     compiler.compile(defaults);
-    constexpr Seconds time_to_write{0.5};
-    budget -= time_to_write;
+    auto before = Clock::now();
+    CompileSummary unused;
+    compiler.compile(pipeline.build(unused));
+    constexpr double bytes_written_in_a_second = 1e9;
+    constexpr Seconds longest_linking{1.5};
+    budget -= std::min<Seconds>(Clock::now() - before, longest_linking) +
+              Seconds(static_cast<double>(pipeline.weight_bytes()) / bytes_written_in_a_second);
   }
   TuningLimits limits{start, budget, options.trials, options.seed, thread_count(options.threads), options.progress};
   TuneSummary summary{tune_kernels(defaults, pipeline.spaces, compiler, log, limits), {}};
+  summary.warnings.append_range(log.warnings());
   if (!options.output.empty()) summary.compiled = write_model(pipeline, compiler, options.output);
   summary.elapsed = Clock::now() - start;
   return summary;

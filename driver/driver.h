@@ -2,6 +2,7 @@
 
 #include <gamut/ir/builder.h>
 #include <gamut/passes/passes.h>
+#include <gamut/tuner/log_tools.h>
 #include <gamut/tuner/tuner.h>
 
 #include <filesystem>
@@ -63,6 +64,7 @@ struct TuneSummary {
   Seconds elapsed;
   /// If `Options::output` was given.
   std::optional<CompileSummary> compiled{};
+  std::vector<std::string> warnings{};
 };
 
 /// Writes one `.gamut` file, whole or not at all. It measures nothing.

@@ -103,9 +103,9 @@ Json describe_kernel(const Pipeline& pipeline, size_t index, const std::optional
       if (json.contains("shape")) continue;
       json["shape"] =
           to_string(map(kernel.output().shape(), [&](const Dim& extent) { return in_call(extent, kernel, call); }));
-      json["feature"] = to_string(in_call(space.feature, kernel, call));
     }
   }
+  json["feature"] = feature_text(pipeline.program, index, space);
   json["unbounded"] = unbounded_dims(pipeline.program, index);
   json["schedule"] = dispatch ? "log" : "default";
   json["variants"] = map(dispatch.value_or(Dispatch{{feature_range(kernel, space).high, space.initial()}}),
@@ -137,17 +137,28 @@ std::string inspect_compiled(const std::filesystem::path& path, const Options& o
 
 std::string describe(const Pipeline& pipeline, const Build& build,
                      std::span<const std::optional<Dispatch>> dispatches) {
-  int64_t threads = pipeline.machine().threads, weights = 0;
-  for (const Array& constant : build.program.constants) weights += std::ssize(constant.bytes());
+  int64_t threads = pipeline.machine().threads;
   Json json{{"gamut", GAMUT_VERSION},
             {"target", pipeline.target.isa},
             {"threads", threads},
-            {"weight_bytes", weights},
+            {"weight_bytes", pipeline.weight_bytes()},
             {"kernels", Json::array()}};
   for (size_t i = 0; i < build.program.routines.size(); ++i) {
     json["functions"].push_back(describe_routine(build, i, threads));
   }
-  for (size_t i = 0; i < dispatches.size(); ++i) json["kernels"].push_back(describe_kernel(pipeline, i, dispatches[i]));
+  std::vector<std::vector<Representative>> sizes(dispatches.size());
+  try {
+    sizes = representatives(pipeline.program, pipeline.spaces);
+  } catch (const Error&) {  // NOLINT(bugprone-empty-catch): as for the shapes of the memory figures
+  }
+  for (size_t i = 0; i < dispatches.size(); ++i) {
+    json["kernels"].push_back(describe_kernel(pipeline, i, dispatches[i]));
+    json["kernels"].back()["representatives"] = map(sizes[i], [](const Representative& one) {
+      return Json{{"feature", one.feature},
+                  {"weight", one.weight},
+                  {"shape", one.routine->signature.facts.without_computed(one.shape)}};
+    });
+  }
   return dump(json);
 }
 
@@ -173,10 +184,17 @@ std::string to_json(const TuneSummary& summary) {
                 {"trials", kernel.trials},
                 {"speedup", kernel.speedup}};
   };
-  return dump({{"seconds", summary.elapsed.count()},
-               {"trials", summary.tuning.trials},
-               {"converged", summary.tuning.converged},
-               {"kernels", map(summary.tuning.kernels, describe_tuning)}});
+  return dump(
+      {{"seconds", summary.elapsed.count()},
+       {"trials", summary.tuning.trials},
+       {"converged", summary.tuning.converged},
+       {"unbounded", map(summary.tuning.unbounded,
+                         [](const UnboundedDim& dim) {
+                           return Json{
+                               {"dim", dim.name}, {"kernels", dim.kernels}, {"share", dim.share}, {"flag", dim.flag}};
+                         })},
+       {"warnings", summary.warnings},
+       {"kernels", map(summary.tuning.kernels, describe_tuning)}});
 }
 
 }  // namespace gamut

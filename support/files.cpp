@@ -83,4 +83,12 @@ void OutputFile::commit() {
 
 void OutputFile::fail_to_write() const { fail("cannot write {}: {}", path_.string(), std::strerror(errno)); }
 
+void refuse_to_overwrite(const std::filesystem::path& written, const std::filesystem::path& read) {
+  if (written.empty() || read.empty()) return;
+  std::error_code ignored;
+  if (equivalent(written, read, ignored) || absolute(written).lexically_normal() == absolute(read).lexically_normal()) {
+    fail("writing {} would destroy {}; choose another name", written.string(), read.string());
+  }
+}
+
 }  // namespace gamut

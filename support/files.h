@@ -59,6 +59,9 @@ class Mapping {
   size_t size_ = 0;
 };
 
+/// Fails if the two paths, unless one is empty, name the same file.
+void refuse_to_overwrite(const std::filesystem::path& written, const std::filesystem::path& read);
+
 /// A file that appears at its path whole, on `commit`, or not at all.
 class OutputFile {
  public:

@@ -1,97 +1,75 @@
 #include <gamut/support/format.h>
 #include <gamut/support/functional.h>
-#include <gamut/tuner/internal/database.h>
-#include <gamut/tuner/log.h>
-
-#include <charconv>
-#include <set>
+#include <gamut/tuner/internal/schema.h>
+#include <gamut/tuner/statistics.h>
 
 namespace gamut {
 namespace {
 
 using Value = Database::Value;
 
-constexpr int64_t application_id = 0x67616d75;  // "gamu"
-
-constexpr std::array schema{
-    R"(CREATE TABLE machines (
-  id INTEGER PRIMARY KEY,
-  cpu TEXT NOT NULL,
-  isa TEXT NOT NULL,
-  threads INTEGER NOT NULL,
-  UNIQUE (cpu, isa, threads)))",
-    R"(CREATE TABLE kernels (
-  id INTEGER PRIMARY KEY,
-  summary TEXT NOT NULL,
-  structure TEXT NOT NULL UNIQUE))",
-    R"(CREATE TABLE trials (
-  id INTEGER PRIMARY KEY,
-  kernel INTEGER NOT NULL REFERENCES kernels,
-  machine INTEGER NOT NULL REFERENCES machines,
-  template TEXT NOT NULL,
-  knobs TEXT NOT NULL,
-  sizes TEXT NOT NULL,
-  status TEXT NOT NULL,
-  reason TEXT,
-  seconds REAL,
-  relative REAL,
-  samples TEXT,
-  gamut_version TEXT NOT NULL,
-  created TEXT NOT NULL DEFAULT CURRENT_TIMESTAMP))",
-    R"(CREATE TABLE choices (
-  id INTEGER PRIMARY KEY,
-  kernel INTEGER NOT NULL REFERENCES kernels,
-  machine INTEGER NOT NULL REFERENCES machines,
-  template TEXT NOT NULL,
-  feature TEXT NOT NULL,
-  low INTEGER NOT NULL,
-  high INTEGER NOT NULL,
-  knobs TEXT NOT NULL,
-  gamut_version TEXT NOT NULL,
-  created TEXT NOT NULL DEFAULT CURRENT_TIMESTAMP))",  "CREATE INDEX trials_by_kernel ON trials (kernel, machine)",
-};
-
-Value if_present(bool present, Value value) { return present ? std::move(value) : Value(); }
-
-/// Reads `rows=8,vectors=3`, and gives nothing for other text.
-std::optional<Bindings> parse_bindings(std::string_view text) {
-  Bindings bindings;
-  while (!text.empty()) {
-    std::string_view entry = text.substr(0, text.find(','));
-    text.remove_prefix(std::min(entry.size() + 1, text.size()));
-    size_t equals = entry.find('=');
-    if (equals == std::string::npos) return std::nullopt;
-    const char* end = entry.data() + entry.size();
-    auto parsed = std::from_chars(entry.data() + equals + 1, end, bindings[std::string(entry.substr(0, equals))]);
-    if (parsed.ec != std::errc() || parsed.ptr != end) return std::nullopt;
-  }
-  return bindings;
+/// From `feature` to `samples`, which only a timed trial has.
+std::vector<Value> measurements(const Kernel& kernel, const Space& space, const Trial& trial) {
+  if (trial.samples.empty()) return std::vector<Value>(5);
+  std::string samples = join(trial.samples, ",", [](double seconds) { return fmt::format("{:.4g}", seconds); });
+  return {evaluate(space.feature, trial.sizes), evaluate(kernel.work(), trial.sizes), median(trial.samples),
+          trial.relative, "[" + samples + "]"};
 }
 
 }  // namespace
 
-Log::Log(const std::filesystem::path& path, Machine machine, bool writable) : machine_(std::move(machine)) {
-  if (!writable && !exists(path)) fail("the log {} does not exist; make it with `gamut tune`", path.string());
-  database_ = std::make_shared<Database>(path, writable);
-  if (writable) {
-    database_->transaction([&] {
-      if (database_->integer("SELECT count(*) FROM sqlite_master") > 0) return;
-      for (const char* statement : schema) database_->run(statement);
-      database_->run(fmt::format("PRAGMA application_id = {}", application_id));
-      database_->run(fmt::format("PRAGMA user_version = {}", format_version));
-    });
+Dispatch overlay(std::span<const Choice> choices, const Knobs& otherwise, Interval range) {
+  std::set<int64_t> ends{range.high};
+  for (const Choice& choice : choices) {
+    if (choice.range.low > range.low) ends.insert(std::min(choice.range.low - 1, range.high));
+    if (choice.range.high >= range.low) ends.insert(std::min(choice.range.high, range.high));
   }
-  if (database_->integer("PRAGMA application_id") != application_id) {
-    fail("{} is not a gamut log; name another file", path.string());
+  Dispatch dispatch;
+  for (int64_t end : ends) {
+    auto choice =
+        std::ranges::find_if(choices, [&](const Choice& one) { return one.range.low <= end && end <= one.range.high; });
+    const Knobs& knobs = choice == choices.end() ? otherwise : choice->knobs;
+    if (!dispatch.empty() && dispatch.back().knobs == knobs) dispatch.pop_back();
+    dispatch.push_back({end, knobs});
   }
-  if (int64_t version = database_->integer("PRAGMA user_version"); version != format_version) {
-    fail("the log {} has format version {}, and this gamut reads version {}; upgrade gamut", path.string(), version,
-         format_version);
+  return dispatch;
+}
+
+size_t entry_for(const Dispatch& dispatch, int64_t feature) {
+  return std::ranges::lower_bound(dispatch.begin(), dispatch.end() - 1, feature, {}, &DispatchEntry::up_to) -
+         dispatch.begin();
+}
+
+std::vector<Choice> choices_of(const Dispatch& dispatch, Interval range) {
+  std::vector<Choice> choices;
+  for (const DispatchEntry& entry : dispatch) {
+    choices.push_back({{choices.empty() ? range.low : choices.back().range.high + 1, entry.up_to}, entry.knobs});
   }
+  return choices;
+}
+
+Log::Log(const std::filesystem::path& path, Machine machine)
+    : database_(std::make_shared<Database>(open_log(path, false))), machine_(std::move(machine)) {}
+
+Log::Log(const std::filesystem::path& path, Machine machine, const Run& run)
+    : database_(std::make_shared<Database>(open_log(path, true))), machine_(std::move(machine)), start_(run.start) {
+  database_->transaction([&] {
+    database_->run("INSERT OR IGNORE INTO machines (cpu, isa, threads) VALUES (?, ?, ?)",
+                   {machine_.cpu, machine_.isa, machine_.threads});
+    run_ = database_->integer(
+        "INSERT INTO runs (machine, model, seed, budget, gamut_version) VALUES (?, ?, ?, ?, ?) RETURNING id",
+        {find_machine(), run.model, static_cast<int64_t>(run.seed), run.budget.count(), GAMUT_VERSION});
+  });
 }
 
 int64_t Log::find(const Kernel& kernel) const {
   return database_->integer("SELECT id FROM kernels WHERE structure = ?", {kernel.structure()});
+}
+
+int64_t Log::id_for(const Kernel& kernel) {
+  database_->run("INSERT OR IGNORE INTO kernels (summary, structure) VALUES (?, ?)",
+                 {kernel.summary, kernel.structure()});
+  return find(kernel);
 }
 
 int64_t Log::find_machine() const {
@@ -99,99 +77,116 @@ int64_t Log::find_machine() const {
                             {machine_.cpu, machine_.isa, machine_.threads});
 }
 
-void Log::write(const Kernel& kernel, const std::function<void(int64_t, int64_t)>& rows) {
+Subject Log::subject(const Kernel& kernel, const Space& space) const {
+  return {find(kernel), find_machine(), space.name};
+}
+
+void Log::add_uses(std::span<const Use> uses) {
   database_->transaction([&] {
-    database_->run("INSERT OR IGNORE INTO kernels (summary, structure) VALUES (?, ?)",
-                   {kernel.summary, kernel.structure()});
-    database_->run("INSERT OR IGNORE INTO machines (cpu, isa, threads) VALUES (?, ?, ?)",
-                   {machine_.cpu, machine_.isa, machine_.threads});
-    rows(find(kernel), find_machine());
+    for (const Use& use : uses) {
+      database_->run("INSERT OR IGNORE INTO uses VALUES (?, ?, ?, ?, ?, ?, ?)",
+                     {run_, id_for(*use.kernel), use.space->name, to_string(use.space->initial()), use.feature,
+                      use.calls, use.sizes ? to_string(*use.sizes) : Value()});
+    }
   });
 }
 
+void Log::set_peak(double operations_per_second) {
+  database_->run("UPDATE runs SET peak_gflops = ? WHERE id = ?", {operations_per_second / 1e9, run_});
+}
+
 void Log::add(const Kernel& kernel, const Space& space, std::span<const Trial> trials) {
-  write(kernel, [&](int64_t kernel_id, int64_t machine_id) {
+  if (trials.empty()) return;
+  ++races_;
+  database_->transaction([&] {
+    int64_t id = id_for(kernel);
     for (const Trial& trial : trials) {
-      bool timed = !trial.samples.empty();
-      std::string samples = join(trial.samples, ",", [](double seconds) { return fmt::format("{:.4g}", seconds); });
+      std::vector<Value> values{run_,
+                                races_,
+                                Seconds(Clock::now() - start_).count(),
+                                id,
+                                space.name,
+                                trial.stage,
+                                to_string(trial.knobs),
+                                to_string(trial.sizes),
+                                trial.status,
+                                trial.reason.empty() ? Value() : trial.reason};
+      values.append_range(measurements(kernel, space, trial));
       database_->run(
-          "INSERT INTO trials (kernel, machine, template, knobs, sizes, status, reason, seconds, relative, samples, "
-          "gamut_version) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
-          {kernel_id, machine_id, space.name, to_string(trial.knobs), to_string(trial.sizes), trial.status,
-           if_present(!trial.reason.empty(), trial.reason), if_present(timed, timed ? median(trial.samples) : 0),
-           if_present(timed, trial.relative), if_present(timed, "[" + samples + "]"), GAMUT_VERSION});
+          "INSERT INTO trials (run, race, elapsed, kernel, template, stage, knobs, sizes, status, reason, feature, "
+          "operations, seconds, relative, samples) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+          values);
     }
   });
 }
 
 void Log::choose(const Kernel& kernel, const Space& space, std::span<const Choice> choices) {
-  write(kernel, [&](int64_t kernel_id, int64_t machine_id) {
+  database_->transaction([&] {
+    int64_t id = id_for(kernel);
     for (const Choice& choice : choices) {
       database_->run(
-          "INSERT INTO choices (kernel, machine, template, feature, low, high, knobs, gamut_version) "
-          "VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
-          {kernel_id, machine_id, space.name, to_string(space.feature), choice.range.low, choice.range.high,
-           to_string(choice.knobs), GAMUT_VERSION});
+          "REPLACE INTO choices (run, kernel, template, feature, low, high, knobs) VALUES (?, ?, ?, ?, ?, ?, ?)",
+          {run_, id, space.name, to_string(space.feature), choice.range.low, choice.range.high,
+           to_string(choice.knobs)});
     }
   });
 }
 
-std::vector<Trial> Log::trials(const Kernel& kernel, const Space& space) const {
+void Log::add_latencies(std::span<const Latency> latencies) {
+  database_->transaction([&] {
+    for (const Latency& one : latencies) {
+      database_->run(
+          "REPLACE INTO latencies VALUES (?, ?, ?, ?, ?, ?)",
+          {run_, one.function, to_string(one.shape), one.operations, one.default_seconds, one.tuned_seconds});
+    }
+  });
+}
+
+std::vector<Trial> Log::trials(const Kernel& kernel, const Space& space) {
   std::vector<Trial> found;
-  database_->run(
-      "SELECT knobs, sizes, status, reason, relative FROM trials "
-      "WHERE kernel = ? AND machine = ? AND template = ? AND gamut_version = ? ORDER BY id",
-      {find(kernel), find_machine(), space.name, GAMUT_VERSION}, [&](Database::Row row) {
-        std::optional<Bindings> knobs = parse_bindings(row.text(0)), sizes = parse_bindings(row.text(1));
-        if (knobs && sizes && space.contains(*knobs)) {
-          found.push_back({*knobs, *sizes, row.text(2), row.text(3), {}, row.real(4)});
-        }
-      });
+  auto complain = [&](const std::string& message) { warnings_.insert(message); };
+  for (LoggedTrial& row : read_trials(*database_, subject(kernel, space), complain)) {
+    if (row.version != GAMUT_VERSION) continue;
+    auto is_given = [&](const Symbol& size) { return row.trial.sizes.contains(size.name); };
+    if (space.contains(row.trial.knobs) && (row.trial.samples.empty() || std::ranges::all_of(kernel.sizes, is_given))) {
+      found.push_back(std::move(row.trial));
+    } else {
+      complain(fmt::format("skipped row {} of trials: its knobs or sizes are not its kernel's", row.id));
+    }
+  }
   return found;
 }
 
-std::optional<Dispatch> Log::dispatch(const Kernel& kernel, const Space& space, Interval range) const {
-  std::vector<Choice> newest_first;
-  std::set<int64_t> ends{range.high};
-  database_->run(
-      "SELECT low, high, knobs FROM choices "
-      "WHERE kernel = ? AND machine = ? AND template = ? AND feature = ? AND low <= ? AND high >= ? ORDER BY id DESC",
-      {find(kernel), find_machine(), space.name, to_string(space.feature), range.high, range.low},
-      [&](Database::Row row) {
-        std::optional<Knobs> knobs = parse_bindings(row.text(2));
-        if (!knobs || !space.contains(*knobs)) return;
-        Interval covered{std::max(row.integer(0), range.low), std::min(row.integer(1), range.high)};
-        newest_first.push_back({covered, *knobs});
-        ends.insert({covered.low > range.low ? covered.low - 1 : range.high, covered.high});
-      });
-  if (newest_first.empty()) return std::nullopt;
-
-  Dispatch dispatch;
-  for (int64_t end : ends) {
-    auto choice = std::ranges::find_if(
-        newest_first, [&](const Choice& one) { return one.range.low <= end && end <= one.range.high; });
-    Knobs knobs = choice == newest_first.end() ? space.initial() : choice->knobs;
-    if (!dispatch.empty() && dispatch.back().knobs == knobs) dispatch.pop_back();
-    dispatch.push_back({end, knobs});
+std::vector<Choice> Log::choices(const Kernel& kernel, const Space& space, Interval range) {
+  std::vector<Choice> found;
+  auto complain = [&](const std::string& message) { warnings_.insert(message); };
+  for (const auto& [id, feature, choice] : read_choices(*database_, subject(kernel, space), complain)) {
+    if (!space.contains(choice.knobs) || feature != to_string(space.feature)) {
+      complain(
+          fmt::format("skipped row {} of choices: the template '{}' has no such knobs or feature", id, space.name));
+    } else if (choice.range.low <= range.high && choice.range.high >= range.low) {
+      found.push_back(choice);
+    }
   }
-  return dispatch;
+  return found;
+}
+
+std::optional<Dispatch> Log::dispatch(const Kernel& kernel, const Space& space, Interval range) {
+  std::vector<Choice> found = choices(kernel, space, range);
+  return found.empty() ? std::nullopt : std::optional(overlay(found, space.initial(), range));
 }
 
 std::vector<Machine> Log::other_machines() const {
   std::vector<Machine> machines;
-  database_->run("SELECT cpu, isa, threads FROM machines WHERE id != ? AND id IN (SELECT machine FROM choices)",
-                 {find_machine()},
-                 [&](Database::Row row) { machines.push_back({row.text(0), row.text(1), row.integer(2)}); });
+  database_->run(
+      "SELECT cpu, isa, threads FROM machines "
+      "WHERE id != ? AND id IN (SELECT machine FROM choices JOIN runs ON runs.id = run)",
+      {find_machine()}, [&](Database::Row row) { machines.push_back({row.text(0), row.text(1), row.integer(2)}); });
   return machines;
 }
 
 std::string to_string(const Machine& machine) {
   return fmt::format("{}, {}, --threads {}", machine.cpu, machine.isa, machine.threads);
-}
-
-double median(std::vector<double> samples) {
-  std::ranges::sort(samples);
-  return (samples.at(samples.size() / 2) + samples.at((samples.size() - 1) / 2)) / 2;
 }
 
 }  // namespace gamut

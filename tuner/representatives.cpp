@@ -36,6 +36,61 @@ void for_each_use(const Program& program, size_t kernel,
   }
 }
 
+/// The shapes of a routine that its kernels' representatives are chosen from. They are dear to find.
+struct Candidates {
+  std::vector<TypicalShape> typical;
+  std::vector<Bindings> across;
+};
+
+std::vector<Representative> representatives_of(const Program& program, size_t index, const Space& space,
+                                               std::map<const Routine*, Candidates>& shapes) {
+  const Kernel& kernel = program.kernels[index];
+  Dim work = kernel.work();
+  std::vector<Representative> typical, others;
+  for_each_use(program, index, [&](const Routine& routine, const KernelCall& call) {
+    auto add = [&](std::vector<Representative>& list, const Bindings& shape, double weight) {
+      if (!call.when.holds(shape) || !call.facts->admits(shape)) return;
+      Bindings sizes = sizes_of_call(kernel, call, shape);
+      auto fits = [&](size_t buffer) { return evaluate(routine.buffers[buffer].type.size(), shape) <= max_elements; };
+      if (evaluate(product(kernel.output().shape()), sizes) == 0 || !fits(call.output) ||
+          !std::ranges::all_of(call.inputs, fits)) {
+        return;
+      }
+      list.push_back({&routine, &call, shape, sizes, evaluate(space.feature, sizes), evaluate(work, sizes), weight});
+    };
+    if (!shapes.contains(&routine)) {
+      shapes[&routine] = {typical_shapes(routine.signature), shapes_across(routine.signature, most_representatives)};
+    }
+    const auto& [common, across] = shapes[&routine];
+    double heaviest = std::ranges::max(common, {}, &TypicalShape::weight).weight;
+    for (const TypicalShape& shape : common) {
+      add(typical, shape.sizes, 1 + (weight_of_typical - 1) * shape.weight / heaviest);
+    }
+    for (const Bindings& shape : across) add(others, shape, 1);
+  });
+
+  std::vector<Representative> chosen;
+  auto take = [&](const Representative& candidate, double spacing) {
+    auto too_near = [&](const Representative& other) {
+      auto [less, more] = std::minmax(candidate.work, other.work);
+      return other.sizes == candidate.sizes || static_cast<double>(more) < spacing * static_cast<double>(less);
+    };
+    if (std::ranges::none_of(chosen, too_near)) chosen.push_back(candidate);
+  };
+  for (const Representative& candidate : typical) take(candidate, 1);
+  if (others.empty()) return chosen;
+  std::ranges::sort(others, {}, [](const Representative& one) { return std::tie(one.work, one.sizes); });
+  take(others.front(), 1);
+  take(others.back(), 1);
+  double spread =
+      static_cast<double>(others.back().work) / static_cast<double>(std::max<int64_t>(others.front().work, 1));
+  for (const Representative& candidate : others) {
+    take(candidate, std::max(2.0, std::pow(spread, 1.0 / (most_representatives + 1))));
+  }
+  std::ranges::sort(chosen, {}, [](const Representative& one) { return std::tie(one.feature, one.sizes); });
+  return chosen;
+}
+
 }  // namespace
 
 std::vector<TypicalShape> typical_shapes(const Function& function) {
@@ -86,55 +141,28 @@ std::vector<std::string> unbounded_dims(const Program& program, size_t kernel) {
   return names;
 }
 
+std::string feature_text(const Program& program, size_t kernel, const Space& space) {
+  std::string text;
+  for_each_use(program, kernel, [&](const Routine&, const KernelCall& call) {
+    if (text.empty()) text = to_string(in_call(space.feature, program.kernels[kernel], call));
+  });
+  return text;
+}
+
 Interval feature_range(const Kernel& kernel, const Space& space) {
   Facts facts;
   for (const Symbol& size : kernel.sizes) facts.declare(size);
   return facts.bounds(space.feature);
 }
 
-std::vector<Representative> representatives(const Program& program, size_t index, const Space& space) {
-  const Kernel& kernel = program.kernels[index];
-  Dim work = kernel.work();
-  std::vector<Representative> typical, others;
-  for_each_use(program, index, [&](const Routine& routine, const KernelCall& call) {
-    auto add = [&](std::vector<Representative>& list, const Bindings& shape, double weight) {
-      if (!call.when.holds(shape) || !call.facts->admits(shape)) return;
-      Bindings sizes = sizes_of_call(kernel, call, shape);
-      auto fits = [&](size_t buffer) { return evaluate(routine.buffers[buffer].type.size(), shape) <= max_elements; };
-      if (evaluate(product(kernel.output().shape()), sizes) == 0 || !fits(call.output) ||
-          !std::ranges::all_of(call.inputs, fits)) {
-        return;
-      }
-      list.push_back({&routine, &call, shape, sizes, evaluate(space.feature, sizes), evaluate(work, sizes), weight});
-    };
-    std::vector<TypicalShape> common = typical_shapes(routine.signature);
-    double heaviest = std::ranges::max(common, {}, &TypicalShape::weight).weight;
-    for (const TypicalShape& shape : common) {
-      add(typical, shape.sizes, 1 + (weight_of_typical - 1) * shape.weight / heaviest);
-    }
-    for (const Bindings& shape : shapes_across(routine.signature, most_representatives)) add(others, shape, 1);
-  });
-
-  std::vector<Representative> chosen;
-  auto take = [&](const Representative& candidate, double spacing) {
-    auto too_near = [&](const Representative& other) {
-      auto [less, more] = std::minmax(candidate.work, other.work);
-      return other.sizes == candidate.sizes || static_cast<double>(more) < spacing * static_cast<double>(less);
-    };
-    if (std::ranges::none_of(chosen, too_near)) chosen.push_back(candidate);
-  };
-  for (const Representative& candidate : typical) take(candidate, 1);
-  if (others.empty()) return chosen;
-  std::ranges::sort(others, {}, [](const Representative& one) { return std::tie(one.work, one.sizes); });
-  take(others.front(), 1);
-  take(others.back(), 1);
-  double spread =
-      static_cast<double>(others.back().work) / static_cast<double>(std::max<int64_t>(others.front().work, 1));
-  for (const Representative& candidate : others) {
-    take(candidate, std::max(2.0, std::pow(spread, 1.0 / (most_representatives + 1))));
+std::vector<std::vector<Representative>> representatives(const Program& program, std::span<const Space> spaces) {
+  std::map<const Routine*, Candidates> shapes;
+  std::vector<std::vector<Representative>> all(spaces.size());
+  for (size_t kernel = 0; kernel < spaces.size(); ++kernel) {
+    if (unbounded_dims(program, kernel).empty())
+      all[kernel] = representatives_of(program, kernel, spaces[kernel], shapes);
   }
-  std::ranges::sort(chosen, {}, [](const Representative& one) { return std::tie(one.feature, one.sizes); });
-  return chosen;
+  return all;
 }
 
 }  // namespace gamut

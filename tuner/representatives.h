@@ -13,6 +13,8 @@ struct Representative {
   int64_t feature = 0, work = 0;
   /// How much of the traffic it stands for, beside 1 for an ordinary size.
   double weight = 1;
+
+  bool is_typical() const { return weight > 1; }
 };
 
 /// The shapes that a function is expected to get most: its `typical` ones, or else the opt of every dim.
@@ -26,9 +28,11 @@ std::vector<Bindings> shapes_across(const Function& function, int steps);
 /// The names of the unbounded dims of the model that reach a kernel. If there are any, it must not be measured.
 std::vector<std::string> unbounded_dims(const Program& program, size_t kernel);
 Interval feature_range(const Kernel& kernel, const Space& space);
+/// The feature in terms of the model's dims, as the kernel's first call has it.
+std::string feature_text(const Program& program, size_t kernel, const Space& space);
 
-/// Where the bounded kernel `index` is measured, in order of feature: the ends of its range, the typical shapes, and
-/// sizes spaced geometrically between them, which seldom fall on a whole number of tiles.
-std::vector<Representative> representatives(const Program& program, size_t index, const Space& space);
+/// Where each kernel is measured, in order of feature: the ends of its range, the typical shapes, and sizes spaced
+/// geometrically between them, which seldom fall on a whole number of tiles. An unbounded kernel has none.
+std::vector<std::vector<Representative>> representatives(const Program& program, std::span<const Space> spaces);
 
 }  // namespace gamut

@@ -72,11 +72,15 @@ std::optional<std::string> SpotCheck::judge(const void* output) const {
                           [&](size_t point) { return fmt::format("element [{}]", join(points_[point])); });
 }
 
-Array random_array(DType dtype, const std::vector<int64_t>& shape, std::mt19937_64& random) {
+bool SpotCheck::expects_nan() const {
+  return is_float(dtype_) && std::ranges::any_of(expected_, [](Scalar value) { return std::isnan(value.real()); });
+}
+
+Array random_array(DType dtype, const std::vector<int64_t>& shape, std::mt19937_64& random, Spread spread) {
   Array array(dtype, shape);
   // Large arrays repeat a block whose length is a prime, so that no tile or row lines up with it.
   constexpr int64_t period = 262'139;
-  std::uniform_real_distribution<double> real(-1, 1);
+  std::uniform_real_distribution<double> real(spread.first, spread.second);
   for (int64_t i = 0; i < std::min(array.size(), period); ++i) {
     array.set(i, is_float(dtype) ? Scalar::of_real(real(random)) : Scalar{static_cast<int64_t>(random() % 2)});
   }

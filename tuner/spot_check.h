@@ -18,6 +18,8 @@ class SpotCheck {
 
   /// Says how the output at this address is wrong, if it is.
   std::optional<std::string> judge(const void* output) const;
+  /// Whether the inputs lie outside the domain of some function, so that they give NaNs.
+  bool expects_nan() const;
 
  private:
   DType dtype_;
@@ -26,7 +28,10 @@ class SpotCheck {
   std::vector<Scalar> expected_;
 };
 
-/// Floats between -1 and 1, and integers that are 0 or 1, which makes them valid as masks and as indices.
-Array random_array(DType dtype, const std::vector<int64_t>& shape, std::mt19937_64& random);
+/// The lowest and the highest of some floats.
+using Spread = std::pair<double, double>;
+
+/// Floats within `spread`, and integers that are 0 or 1, which makes them valid as masks and as indices.
+Array random_array(DType dtype, const std::vector<int64_t>& shape, std::mt19937_64& random, Spread spread = {-1, 1});
 
 }  // namespace gamut

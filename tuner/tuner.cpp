@@ -1,28 +1,20 @@
 #include <gamut/support/format.h>
 #include <gamut/support/functional.h>
-#include <gamut/tuner/internal/confirm.h>
+#include <gamut/tuner/internal/confirmation.h>
+#include <gamut/tuner/internal/peak.h>
 #include <gamut/tuner/internal/search.h>
 #include <gamut/tuner/tuner.h>
 
-#include <cmath>
 #include <list>
 
 namespace gamut {
 namespace {
 
-using Clock = std::chrono::steady_clock;
-
-/// The most of the time that final races may take from the search.
-constexpr double finals_part = 0.3;
+/// The most of the time that starting the searches, and their final races, may each take from the searches.
+constexpr double starting_part = 0.3, finals_part = 0.3;
 /// The part of the budget that is kept for confirming the choices in the model, and the most that this takes.
-constexpr double confirming_part = 0.1;
-constexpr Seconds longest_confirming{5};
-
-double geometric_mean(std::span<const double> values) {
-  double total = 0;
-  for (double value : values) total += std::log(value);
-  return std::exp(total / static_cast<double>(values.size()));
-}
+constexpr double confirming_part = 0.15;
+constexpr Seconds longest_confirming{30};
 
 std::vector<KernelTuning> survey(const Program& program) {
   std::vector<KernelTuning> kernels =
@@ -44,77 +36,102 @@ std::vector<KernelTuning> survey(const Program& program) {
   return kernels;
 }
 
+std::string flag_to_bound(const Program& program, const std::string& dim) {
+  bool is_value = std::ranges::any_of(program.routines, [&](const Routine& routine) {
+    const Symbol* symbol = routine.signature.facts.find(dim);
+    return symbol && symbol->source;
+  });
+  bool plain =
+      std::ranges::all_of(dim, [](unsigned char letter) { return std::isalnum(letter) != 0 || letter == '_'; });
+  return fmt::format("--{0} {1}{2}=MIN:OPT:MAX{1}", is_value ? "value" : "dim", plain ? "" : "'", dim);
+}
+
 /// Gives each kernel's search a part of the budget that follows its part of the model's time.
 class Tuner {
  public:
   Tuner(const Build& defaults, std::span<const Space> spaces, Compiler& compiler, Log& log, const TuningLimits& limits)
       : defaults_(defaults),
         spaces_(spaces),
-        compiler_(compiler),
         log_(log),
         limits_(limits),
-        data_(program_, limits.seed) {}
+        shop_{compiler, DataPool(program_, limits.seed), limits.threads, end_} {}
 
   Tuning run() {
-    std::vector<size_t> order;
-    for (size_t kernel = 0; kernel < spaces_.size(); ++kernel) {
-      if (!log_if_unbounded(kernel)) order.push_back(kernel);
-    }
-    std::ranges::sort(order, {}, [&](size_t kernel) { return std::pair(-result_.kernels[kernel].share, kernel); });
+    std::vector<std::vector<Representative>> sizes = representatives(program_, spaces_);
+    std::vector<size_t> order = note_kernels(sizes);
     // Running the model would time its unbounded kernels too.
-    if (order.size() == spaces_.size()) reserved_ = std::min(limits_.budget * confirming_part, longest_confirming);
-    // Starting a search costs time too, and the smallest kernels are the ones to go without.
-    Seconds starting_time = left() * finals_part;
-    size_t started = 0;
-    for (auto first = Clock::now(); started < order.size() && Clock::now() - first < starting_time;) {
-      start(order[started++]);
-    }
-    result_.converged = search() && started == order.size();
-    finish();
-    if (started == spaces_.size()) confirm();
+    Seconds confirming =
+        result_.unbounded.empty() ? std::min(limits_.budget * confirming_part, longest_confirming) : Seconds();
+    until(end_ - confirming, [&] {
+      if (order.empty()) return;
+      // All at once, on all cores. Confirming needs even those of kernels that are not tuned.
+      if (result_.unbounded.empty()) shop_.compiler.compile(defaults_, shop_.deadline);
+      log_.set_peak(measure_peak(shop_.compiler.target(), limits_.threads));
+      result_.converged = search(order, sizes);
+    });
+    race_finalists(end_ - confirming);
+    choose(confirming);
     return std::move(result_);
   }
 
  private:
   struct Entry {
-    KernelTuning& report;
+    size_t kernel;
     Search search;
     Seconds spent{};
     bool exhausted = false;
-
-    double seconds() const { return search.typical_seconds() * static_cast<double>(report.calls); }
   };
 
-  Seconds left() const { return limits_.budget - reserved_ - elapsed(); }
-  Seconds elapsed() const { return Clock::now() - limits_.start; }
+  void until(Deadline deadline, const std::function<void()>& work) try {
+    shop_.deadline = deadline;
+    work();
+  } catch (const OutOfTime&) {  // NOLINT(bugprone-empty-catch): what was measured is in the log
+  }
 
-  bool log_if_unbounded(size_t kernel) {
+  Seconds left() const { return shop_.deadline - Clock::now(); }
+  double seconds_of(const Entry& entry) const {
+    return entry.search.typical_seconds() * static_cast<double>(result_.kernels[entry.kernel].calls);
+  }
+
+  /// Logs how the model uses each kernel, and gives those to measure, the largest first.
+  std::vector<size_t> note_kernels(const std::vector<std::vector<Representative>>& sizes) {
+    std::vector<Use> uses;
+    std::vector<size_t> order;
+    for (size_t kernel = 0; kernel < spaces_.size(); ++kernel) {
+      uses.push_back({&program_.kernels[kernel],
+                      &spaces_[kernel],
+                      feature_text(program_, kernel, spaces_[kernel]),
+                      result_.kernels[kernel].calls,
+                      {}});
+      if (sizes[kernel].empty()) {
+        note_unmeasured(kernel);
+        continue;
+      }
+      uses.back().sizes = std::ranges::max(sizes[kernel], {}, &Representative::weight).sizes;
+      order.push_back(kernel);
+    }
+    log_.add_uses(uses);
+    std::ranges::sort(order, {}, [&](size_t kernel) { return std::pair(-result_.kernels[kernel].share, kernel); });
+    return order;
+  }
+
+  void note_unmeasured(size_t kernel) {
     KernelTuning& report = result_.kernels[kernel];
     report.unbounded_dims = unbounded_dims(program_, kernel);
-    if (report.unbounded_dims.empty()) return false;
-    report.status = "unbounded";
+    report.status = report.unbounded_dims.empty() ? "not reached" : "unbounded";
+    if (report.unbounded_dims.empty()) return;
+    for (const std::string& name : report.unbounded_dims) {
+      UnboundedDim* dim = find_named(result_.unbounded, name);
+      if (!dim) dim = &result_.unbounded.emplace_back(name, flag_to_bound(program_, name));
+      ++dim->kernels;
+      dim->share += report.share;
+    }
     report.reason = fmt::format("not measured, because there is no upper bound on {}", join(report.unbounded_dims));
     const Space& space = spaces_[kernel];
-    if (!contains(map(log_.trials(program_.kernels[kernel], space), &Trial::reason), report.reason)) {
+    if (!contains(log_.trials(program_.kernels[kernel], space), report.reason, &Trial::reason)) {
       log_.add(program_.kernels[kernel], space,
                std::array{Trial{.knobs = space.initial(), .status = report.status, .reason = report.reason}});
     }
-    return true;
-  }
-
-  void start(size_t index) {
-    const Kernel& kernel = program_.kernels[index];
-    const Space& space = spaces_[index];
-    std::vector<Representative> sizes = representatives(program_, index, space);
-    if (sizes.empty()) {
-      result_.kernels[index].status = "not reached";
-      return;
-    }
-    Rig rig(kernel, space, compiler_, data_, limits_.threads);
-    Entry& entry = entries_.emplace_back(
-        Entry{result_.kernels[index], Search(kernel, space, sizes, rig, log_, limits_.seed + index)});
-    entry.search.start();
-    report(entry);
   }
 
   Seconds finishing_time() const {
@@ -124,98 +141,119 @@ class Tuner {
   }
 
   /// Says whether every search ran out of candidates.
-  bool search() {
-    Seconds most_for_finals = left() * finals_part, longest_step{};
+  bool search(std::span<const size_t> order, const std::vector<std::vector<Representative>>& sizes) {
+    // Starting a search costs time too, and the smallest kernels are the ones to wait.
+    auto start_some = [&, end = Clock::now() + left() * starting_part](bool regardless) {
+      while (entries_.size() < order.size() && (std::exchange(regardless, false) || Clock::now() < end)) {
+        size_t kernel = order[entries_.size()];
+        Entry& entry = entries_.emplace_back(kernel, Search(program_.kernels[kernel], spaces_[kernel], sizes[kernel],
+                                                            shop_, log_, limits_.seed + kernel));
+        entry.search.start();
+        report(entry);
+      }
+    };
+    start_some(true);
+    Deadline end = shop_.deadline;
+    Seconds most_for_finals = left() * finals_part;
     // Even the smallest kernel gets a turn, once the others have had many.
     double least_weight = 0;
-    for (const Entry& entry : entries_) least_weight += entry.seconds() / 50;
+    for (const Entry& entry : entries_) least_weight += seconds_of(entry) / 200;
     for (int64_t allowed = limits_.candidates.value_or(INT64_MAX); allowed > 0;) {
+      shop_.deadline = end - std::min(finishing_time(), most_for_finals);
       auto next = std::ranges::min_element(entries_, {}, [&](const Entry& entry) {
-        return std::pair(entry.exhausted, (entry.spent.count() + 0.5) / (entry.seconds() + least_weight));
+        return std::pair(entry.exhausted, (entry.spent.count() + 0.5) / (seconds_of(entry) + least_weight));
       });
-      if (next == entries_.end() || next->exhausted) return true;
-      if (left() < longest_step + std::min(finishing_time(), most_for_finals)) break;
+      if (next->exhausted) {
+        if (entries_.size() == order.size()) return true;
+        start_some(true);
+        continue;
+      }
       auto before = Clock::now();
       int64_t tried = next->search.step(allowed);
-      Seconds took = Clock::now() - before;
       allowed -= tried;
       next->exhausted = tried == 0;
-      next->spent += took;
-      longest_step = std::max(longest_step, took);
+      next->spent += Clock::now() - before;
       report(*next);
     }
     return false;
   }
 
-  void finish() {
-    entries_.sort([](const Entry& a, const Entry& b) { return a.seconds() > b.seconds(); });
+  void race_finalists(Deadline end) {
+    entries_.sort([&](const Entry& a, const Entry& b) { return seconds_of(a) > seconds_of(b); });
     Seconds wanted = finishing_time();
-    for (Entry& entry : entries_) {
-      Seconds own = entry.search.finishing_time();
-      constexpr Seconds shortest{0.2};
-      if (left() > shortest && entry.search.has_result()) {
-        entry.search.finish(
-            std::clamp(left() * (own / std::max(wanted, shortest)), shortest, std::max(4 * own, shortest)));
-        entry.report.status = "tuned";
-        entry.report.speedup = entry.search.speedup();
+    until(end, [&] {
+      for (Entry& entry : entries_) {
+        Seconds own = entry.search.finishing_time();
+        if (own == Seconds()) continue;
+        constexpr Seconds shortest{0.5};
+        entry.search.race_finalists(
+            std::clamp(left() * (own / std::max(wanted, own)), shortest, std::max(4 * own, shortest)));
+        wanted -= own;
+        report(entry);
       }
-      wanted -= own;
-      entry.report.reason = entry.search.failure();
-      if (!entry.report.reason.empty()) entry.report.status = "failed";
-      report(entry);
-    }
+    });
   }
 
-  /// Takes back each choice that is no faster than the default within the whole model.
-  void confirm() {
-    std::vector<Interval> ranges;
+  /// Logs the searches' choices, but for those that are no faster than the default within the whole model.
+  void choose(Seconds confirming) {
+    std::vector<std::vector<Choice>> proposed(spaces_.size());
+    for (const Entry& entry : entries_) proposed[entry.kernel] = entry.search.choices();
     std::vector<Dispatch> dispatches;
-    bool any_changed = false;
-    for (const Space& space : spaces_) {
-      const Kernel& kernel = program_.kernels[ranges.size()];
-      Interval range = ranges.emplace_back(feature_range(kernel, space));
-      Dispatch plain{{range.high, space.initial()}};
-      any_changed |= dispatches.emplace_back(log_.dispatch(kernel, space, range).value_or(plain)) != plain;
+    for (size_t kernel = 0; kernel < spaces_.size(); ++kernel) {
+      std::vector<Choice> all = proposed[kernel];
+      all.append_range(log_.choices(program_.kernels[kernel], spaces_[kernel], range_of(kernel)));
+      dispatches.push_back(overlay(all, spaces_[kernel].initial(), range_of(kernel)));
     }
-    if (!any_changed) return;
-
-    std::map<size_t, std::vector<double>> kept;
-    for (const auto& [id, ratios] :
-         time_in_model(defaults_, spaces_, dispatches, compiler_, limits_.threads, reserved_)) {
-      const auto& [kernel, entry] = id;
-      const Dispatch& dispatch = dispatches[kernel];
-      bool is_default = dispatch[entry].knobs == spaces_[kernel].initial(), slower = geometric_mean(ratios) >= 1;
-      kept[kernel].append_range(is_default || slower ? std::vector<double>(ratios.size(), 1) : ratios);
-      if (is_default || !slower) continue;
-      Interval sizes{entry == 0 ? ranges[kernel].low : dispatch[entry - 1].up_to + 1, dispatch[entry].up_to};
-      log_.choose(program_.kernels[kernel], spaces_[kernel], std::array{Choice{sizes, spaces_[kernel].initial()}});
+    Confirmation confirmation(defaults_, spaces_, dispatches, log_);
+    if (confirming > Seconds() && !entries_.empty()) {
+      until(end_,
+            [&] { confirmation.run(shop_, std::min(left(), 2 * confirming), [&] { report(entries_.front()); }); });
     }
-    for (const auto& [kernel, ratios] : kept) result_.kernels[kernel].speedup = 1 / geometric_mean(ratios);
+    dispatches = confirmation.conclude();
+    for (const Entry& entry : entries_) {
+      conclude(entry, dispatches[entry.kernel], !proposed[entry.kernel].empty());
+      result_.trials += result_.kernels[entry.kernel].trials =
+          entry.search.trial_count() + confirmation.trial_count(entry.kernel);
+    }
   }
 
-  void report(Entry& latest) {
-    result_.trials += latest.search.trial_count() - std::exchange(latest.report.trials, latest.search.trial_count());
+  Interval range_of(size_t kernel) const { return feature_range(program_.kernels[kernel], spaces_[kernel]); }
+
+  void conclude(const Entry& entry, const Dispatch& confirmed, bool decided) {
+    const Kernel& kernel = program_.kernels[entry.kernel];
+    const Space& space = spaces_[entry.kernel];
+    Interval range = range_of(entry.kernel);
+    Dispatch dispatch = overlay(choices_of(confirmed, range), space.initial(), range);
+    if (decided && log_.dispatch(kernel, space, range) != dispatch)
+      log_.choose(kernel, space, choices_of(dispatch, range));
+    KernelTuning& report = result_.kernels[entry.kernel];
+    report.reason = entry.search.failure();
+    if (decided || !report.reason.empty()) report.status = decided ? "tuned" : "failed";
+    report.speedup = entry.search.speedup(dispatch);
+  }
+
+  void report(const Entry& latest) const {
+    if (!limits_.progress) return;
     double before = 0, after = 0;
+    int64_t trials = 0;
     for (const Entry& entry : entries_) {
-      before += entry.seconds();
-      after += entry.seconds() / entry.search.speedup();
+      before += seconds_of(entry);
+      after += seconds_of(entry) / entry.search.estimated_speedup();
+      trials += entry.search.trial_count();
     }
-    if (limits_.progress) {
-      limits_.progress(
-          {elapsed(), limits_.budget, result_.trials, latest.report.summary, after > 0 ? before / after : 1});
-    }
+    limits_.progress({Clock::now() - limits_.start, limits_.budget, trials, program_.kernels[latest.kernel].summary,
+                      after > 0 ? before / after : 1});
   }
 
   const Build& defaults_;
   const Program& program_ = defaults_.program;
   std::span<const Space> spaces_;
-  Compiler& compiler_;
   Log& log_;
   const TuningLimits& limits_;
-  DataPool data_;
+  Deadline end_ = limits_.start + limits_.budget;
+  Workshop shop_;
   Tuning result_{survey(program_)};
   std::list<Entry> entries_;
-  Seconds reserved_{};
 };
 
 }  // namespace

@@ -26,19 +26,30 @@ struct KernelTuning {
   /// Its part of the model's arithmetic at the typical shape.
   double share = 0;
   int64_t trials = 0;
-  /// Over the default, as a geometric mean across its range: within the model if that ran, or else alone.
+  /// Over the default, as a geometric mean across its range.
   double speedup = 1;
+};
+
+/// A dim that keeps kernels from being measured.
+struct UnboundedDim {
+  std::string name;
+  /// The flag that would bound it.
+  std::string flag;
+  int64_t kernels = 0;
+  /// Their part of the model's arithmetic.
+  double share = 0;
 };
 
 struct Tuning {
   std::vector<KernelTuning> kernels;
+  std::vector<UnboundedDim> unbounded{};
   int64_t trials = 0;
   /// Whether the search ran out of promising candidates before it ran out of budget.
   bool converged = false;
 };
 
 struct TuningLimits {
-  std::chrono::steady_clock::time_point start;
+  Clock::time_point start;
   /// Wall time from `start`.
   Seconds budget;
   /// The most schedules to try, over all kernels.

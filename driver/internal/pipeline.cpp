@@ -23,23 +23,39 @@ Pipeline::Pipeline(Module module, const Options& given)
 
 Machine Pipeline::machine() const { return {cpu_name(), target.isa, thread_count(options.threads)}; }
 
-Build Pipeline::build(CompileSummary& summary, bool use_log) const {
-  std::optional<Log> log;
-  if (use_log && !options.log.empty()) log.emplace(options.log, machine(), false);
+int64_t Pipeline::weight_bytes() const {
+  int64_t bytes = 0;
+  for (const Array& constant : program.constants) bytes += std::ssize(constant.bytes());
+  return bytes;
+}
+
+Build Pipeline::build_with(std::span<const std::optional<Dispatch>> dispatches) const {
   Build result{program, {}, map(program.routines, plan_memory)};
-  std::vector<std::optional<Dispatch>> dispatches;
   for (size_t i = 0; i < spaces.size(); ++i) {
-    const Kernel& kernel = program.kernels[i];
-    const auto& dispatch = dispatches.emplace_back(
-        log ? log->dispatch(kernel, spaces[i], feature_range(kernel, spaces[i])) : std::nullopt);
-    ++(dispatch ? summary.from_log : summary.defaults);
     result.implementations.push_back(
-        implement(spaces[i], dispatch.value_or(Dispatch{{Interval::highest, spaces[i].initial()}})));
+        implement(spaces[i], dispatches[i].value_or(Dispatch{{Interval::highest, spaces[i].initial()}})));
   }
-  if (log && summary.from_log == 0 && !log->other_machines().empty()) {
-    summary.warnings.push_back(fmt::format("the log has no choices for this machine ({}), only for: {}", machine(),
-                                           join(log->other_machines(), "; ")));
+  return result;
+}
+
+Build Pipeline::defaults() const { return build_with(std::vector<std::optional<Dispatch>>(spaces.size())); }
+
+Build Pipeline::build(CompileSummary& summary) const {
+  std::vector<std::optional<Dispatch>> dispatches(spaces.size());
+  if (!options.log.empty()) {
+    Log log(options.log, machine());
+    for (size_t i = 0; i < spaces.size(); ++i) {
+      dispatches[i] = log.dispatch(program.kernels[i], spaces[i], feature_range(program.kernels[i], spaces[i]));
+      if (dispatches[i]) ++summary.from_log;
+    }
+    summary.warnings.append_range(log.warnings());
+    if (summary.from_log == 0 && !log.other_machines().empty()) {
+      summary.warnings.push_back(fmt::format("the log has no choices for this machine ({}), only for: {}", machine(),
+                                             join(log.other_machines(), "; ")));
+    }
   }
+  summary.defaults = std::ssize(spaces) - summary.from_log;
+  Build result = build_with(dispatches);
   result.notes = describe(*this, result, dispatches);
   return result;
 }

@@ -11,14 +11,21 @@ struct Pipeline {
   Pipeline(Module module, const Options& given);
 
   Machine machine() const;
-  /// With the choices in `Options::log` if `use_log` and there is one, and the defaults elsewhere.
-  Build build(CompileSummary& summary, bool use_log = true) const;
+  int64_t weight_bytes() const;
+  /// With every kernel's default schedule, and no notes.
+  Build defaults() const;
+  /// With the choices in `Options::log`, if there is one, and the defaults elsewhere.
+  Build build(CompileSummary& summary) const;
 
   const Options& options;
   Target target;
   Program program;
   /// For each kernel.
   std::vector<Space> spaces;
+
+ private:
+  /// Nothing stands for the default.
+  Build build_with(std::span<const std::optional<Dispatch>> dispatches) const;
 };
 
 /// What `inspect` reports. `dispatches` has nothing for a kernel that the log has no choice for.

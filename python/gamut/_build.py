@@ -55,8 +55,10 @@ def tune(
     summary: dict[str, Any] = json.loads(
         _call("tune", model, flags, log=log, budget=seconds, trials=trials, seed=seed, output=output)
     )
-    if unbounded := sorted({dim for kernel in summary["kernels"] for dim in kernel["unbounded"]}):
+    if unbounded := sorted(one["dim"] for one in summary["unbounded"]):
         warnings.warn(f"kernels that depend on {', '.join(unbounded)} were not tuned: give each a max", stacklevel=2)
+    for message in summary["warnings"]:
+        warnings.warn(message, stacklevel=2)
     return summary
 
 

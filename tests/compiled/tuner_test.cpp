@@ -1,7 +1,7 @@
 #include <gamut/passes/lower.h>
 #include <gamut/runtime/cpu.h>
 #include <gamut/support/functional.h>
-#include <gamut/tuner/internal/confirm.h>
+#include <gamut/tuner/internal/confirmation.h>
 #include <gamut/tuner/internal/database.h>
 #include <gamut/tuner/internal/search.h>
 
@@ -41,7 +41,8 @@ Template faulty_template() {
 TEST_CASE("representatives cover the ends, the typical shapes and the sizes between, within the conditions") {
   Program program = lower(parse(R"(fn main(x: f32[batch, seq, 64], w: f32[64, 64]) {
     dim batch = 1:1:32; dim seq = 1:128:512; require batch*seq <= 4096; y = matmul(x, w); return y })"));
-  std::vector<Representative> chosen = representatives(program, 0, space_for(program.kernels[0], target_named("avx2")));
+  std::vector<Representative> chosen =
+      representatives(program, std::array{space_for(program.kernels[0], target_named("avx2"))})[0];
   std::vector<int64_t> rows = map(chosen, &Representative::feature);
   INFO(join(rows));
   CHECK(rows.front() == 1);
@@ -92,6 +93,14 @@ TEST_CASE("tuning logs every trial, and never times a kernel that an unbounded d
   SUBCASE("tuning again goes on to new candidates") {
     tune(parse(two_branches), options);
     CHECK(log.integer("SELECT count(DISTINCT knobs) FROM trials WHERE template = 'matmul'") > 5);
+    CHECK(log.integer("SELECT count(*) FROM trials WHERE run = 2 AND stage = 'baseline'") == 0);
+  }
+  SUBCASE("another model times only the part of the range that is new") {
+    options.trials = 0;
+    tune(parse("fn main(a: f32[k, 64], b: f32[64, 96]) { dim k = 1:20:3000; c = matmul(a, b); return c }"), options);
+    std::string baselines = "SELECT count(*) FROM trials WHERE run = 2 AND stage = 'baseline' AND ";
+    CHECK(log.integer(baselines + "feature <= 300") == 0);
+    CHECK(log.integer(baselines + "feature > 300") > 0);
   }
 }
 
@@ -118,10 +127,40 @@ TEST_CASE("each variant is timed within the model, at the sizes that it serves")
   defaults.implementations = {implement(space, {{Interval::highest, space.initial()}})};
   Dispatch dispatch{{0, space.initial()}, {50, {{"grain", 4096}}}, {100000, space.initial()}};
   Compiler compiler(target);
-  auto ratios = time_in_model(defaults, {&space, 1}, {&dispatch, 1}, compiler, 2, Seconds(60));
-  CHECK_FALSE(ratios.contains({0, 0}));
-  CHECK(ratios[{0, 1}].size() + ratios[{0, 2}].size() == shapes_across(module.functions[0], 8).size());
-  CHECK(std::min(ratios[{0, 1}].at(0), ratios[{0, 2}].at(0)) > 0);
+  Workshop shop{compiler, DataPool(defaults.program, 0), 2, never};
+  size_t shapes = 0;
+  time_in_model(defaults, {&space, 1}, {&dispatch, 1}, {{0, 0}, {0, 1}, {0, 2}}, shop, Seconds(60),
+                [&](const ModelTiming& timing) {
+                  ++shapes;
+                  REQUIRE(timing.entries.size() == 1);
+                  const EntryTiming& entry = timing.entries[0];
+                  CHECK(entry.id.second == (timing.shape.at("n") <= 50 ? 1 : 2));
+                  CHECK(std::min(entry.by_default.at(2), entry.tuned.at(2)) > 0);
+                });
+  CHECK(shapes == shapes_across(module.functions[0], 8).size());
+}
+
+TEST_CASE("a choice that was no faster within a model goes back to the default") {
+  TemporaryFolder folder;
+  Build defaults{lower(parse("fn main(x: f32[n]) { dim n = 1:100; y = exp(x); return y }")), {}, {}};
+  const Kernel& kernel = defaults.program.kernels[0];
+  Space space = space_for(kernel, target_named("avx2"));
+  Knobs other{{"grain", 4096}};
+  Log log(folder / "log.db", {}, {});
+  auto timed = [&](int64_t size, double relative) {
+    return Trial{other, {{"s0", size}}, "ok", "", {1}, relative, "model"};
+  };
+  log.add(kernel, space, std::array{timed(5, 0.9), timed(80, 1.2), timed(90, 0.95)});
+  Confirmation confirmation(defaults, {&space, 1}, {{{10, other}, {50, space.initial()}, {100, other}}}, log);
+  CHECK((confirmation.conclude()[0] == Dispatch{{10, other}, {50, space.initial()}, {100, space.initial()}}));
+}
+
+TEST_CASE("a kernel is checked on data that its functions accept") {
+  TemporaryFolder folder;
+  Options options{.log = folder / "log.db", .templates = {faulty_template()}};
+  // On NaNs, the wrong candidate would pass.
+  tune(parse("fn main(x: f32[n]) { dim n = 1:100; y = acosh(x); return y }"), options);
+  CHECK(Database(options.log, false).integer("SELECT count(*) FROM trials WHERE status = 'wrong'") == 1);
 }
 
 TEST_CASE("later choices win where they overlap, gaps get the default, and each variant is right") {
@@ -134,12 +173,13 @@ TEST_CASE("later choices win where they overlap, gaps get the default, and each 
   older["vectors"] = 1;
   newer["vectors"] = 3;
   Options options{.log = folder / "log.db", .threads = 2, .target = "avx2"};
-  Log log(options.log, {cpu_name(), "avx2", 2}, true);
+  Log log(options.log, {cpu_name(), "avx2", 2}, {});
   CHECK_FALSE(log.dispatch(kernel, space, {1, 60}));
   log.choose(kernel, space,
              std::array{Choice{{5, 30}, older}, Choice{{20, 40}, newer}, Choice{{1, 60}, {{"gone", 1}}}});
   CHECK((log.dispatch(kernel, space, {1, 60}) ==
          Dispatch{{4, space.initial()}, {19, older}, {40, newer}, {60, space.initial()}}));
+  check_mentions(join(log.warnings()), {"skipped row 3 of choices"});
 
   Session session(compile_and_load(function, options));
   for (int64_t n : {4, 5, 19, 20, 40, 41}) {
@@ -151,9 +191,9 @@ TEST_CASE("a file that is not a gamut log is refused and left alone") {
   TemporaryFolder folder;
   std::ofstream(folder / "notes.txt") << "some notes that must survive";
   Database(folder / "other.db", true).run("CREATE TABLE people (name)");
-  check_mentions(error_of([&] { Log(folder / "notes.txt", {}, true); }), {"notes.txt", "not a database"});
-  check_mentions(error_of([&] { Log(folder / "other.db", {}, true); }), {"other.db", "not a gamut log"});
-  check_mentions(error_of([&] { Log(folder / "missing.db", {}, false); }), {"missing.db", "gamut tune"});
+  check_mentions(error_of([&] { Log(folder / "notes.txt", {}, {}); }), {"notes.txt", "not a database"});
+  check_mentions(error_of([&] { Log(folder / "other.db", {}, {}); }), {"other.db", "not a gamut log"});
+  check_mentions(error_of([&] { Log(folder / "missing.db", {}); }), {"missing.db", "gamut tune"});
   CHECK(Mapping::of_file(folder / "notes.txt").bytes().ends_with("must survive"));
   CHECK(Database(folder / "other.db", false).integer("SELECT count(*) FROM sqlite_master") == 1);
 }
@@ -163,4 +203,16 @@ TEST_CASE("a job that hangs is stopped, and the others finish") {
   std::vector<Outcome> outcomes = run_isolated(jobs, 2, Seconds(1));
   CHECK((outcomes[0].status == Outcome::Status::timed_out));
   CHECK(outcomes[1].text == "result");
+}
+
+TEST_CASE("what a job sent before its deadline is kept") {
+  std::vector<std::string> received;
+  auto job = [](const Send& send) {
+    send("first");
+    send(std::string(100'000, 'x'));
+    pause();
+  };
+  auto receive = [&](const std::string& message) { received.push_back(message); };
+  CHECK_THROWS_AS(run_streaming(job, receive, Seconds(60), Clock::now() + Seconds(1)), OutOfTime);
+  CHECK(received == std::vector<std::string>{"first", std::string(100'000, 'x')});
 }

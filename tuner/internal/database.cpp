@@ -14,6 +14,18 @@ std::string Database::Row::text(int column) const {
   return characters ? reinterpret_cast<const char*>(characters) : "";
 }
 
+int Database::Row::size() const { return sqlite3_column_count(statement_); }
+std::string Database::Row::name(int column) const { return sqlite3_column_name(statement_, column); }
+
+Database::Value Database::Row::value(int column) const {
+  switch (sqlite3_column_type(statement_, column)) {
+    case SQLITE_NULL: return {};
+    case SQLITE_INTEGER: return integer(column);
+    case SQLITE_FLOAT: return real(column);
+    default: return text(column);
+  }
+}
+
 Database::Database(const std::filesystem::path& path, bool writable) : path_(path.string()) {
   sqlite3* connection = nullptr;
   // An absolute path cannot be mistaken for ":memory:" or a URI. Even a reader must be able to roll back after a kill.

@@ -24,6 +24,10 @@ class Database {
     int64_t integer(int column) const;
     double real(int column) const;
     std::string text(int column) const;
+    int size() const;
+    std::string name(int column) const;
+    /// With the type that it is stored as.
+    Value value(int column) const;
 
    private:
     sqlite3_stmt* statement_;

@@ -2,11 +2,12 @@
 #include <gamut/support/functional.h>
 #include <gamut/tuner/arrays.h>
 #include <gamut/tuner/internal/rig.h>
+#include <gamut/tuner/statistics.h>
+
+#include <nlohmann/json.hpp>
 
 namespace gamut {
 namespace {
-
-using Clock = std::chrono::steady_clock;
 
 constexpr int64_t line_bytes = 64, most_weight_bytes = 256 << 20, slot_spacing = 1009 * line_bytes, slots = 8;
 
@@ -41,22 +42,32 @@ DataPool::DataPool(const Program& program, uint64_t seed) : random(seed) {
   }
 }
 
-Array DataPool::view(DType dtype, int64_t start, int64_t size) {
+Array DataPool::view(DType dtype, Spread spread, int64_t start, int64_t size) {
   int64_t needed = std::min(size + (weight_bytes_ + slots * slot_spacing) / byte_size(dtype), max_elements);
-  if (pools_[dtype].size() < needed) pools_[dtype] = random_array(dtype, {needed}, random);
-  const Array& pool = pools_[dtype];
+  Array& pool = pools_[{dtype, spread}];
+  // With room to spare, since checks keep the pools that they were made from.
+  if (pool.size() < needed) pool = random_array(dtype, {std::min(needed + size / 2, max_elements)}, random, spread);
   start = std::min(start, (pool.size() - size) * byte_size(dtype)) / line_bytes * line_bytes;
   return {dtype, {size}, pool.data() + start, std::make_shared<Array>(pool)};
 }
 
-Array DataPool::warm(DType dtype, int64_t size, size_t slot) {
-  return view(dtype, weight_bytes_ + static_cast<int64_t>(slot % slots) * slot_spacing, size);
+Array DataPool::warm(DType dtype, Spread spread, int64_t size, size_t slot) {
+  return view(dtype, spread, weight_bytes_ + static_cast<int64_t>(slot % slots) * slot_spacing, size);
 }
 
-Array DataPool::cold(DType dtype, int64_t size) {
+Array DataPool::cold(DType dtype, Spread spread, int64_t size) {
   int64_t bytes = size * byte_size(dtype);
   if (cursor_bytes_ + bytes > weight_bytes_) cursor_bytes_ = 0;
-  return view(dtype, std::exchange(cursor_bytes_, cursor_bytes_ + bytes), size);
+  return view(dtype, spread, std::exchange(cursor_bytes_, cursor_bytes_ + bytes), size);
+}
+
+Rig::Rig(const Kernel& kernel, const Space& space, Workshop& shop, const Representative& sample)
+    : kernel_(kernel), space_(space), shop_(shop) {
+  // Roots, logarithms and the like need narrower data, or they would be timed and checked on NaNs.
+  for (Spread spread : {Spread(-1, 1), Spread(0.25, 1), Spread(1, 2), Spread(-1, 1)}) {
+    spread_ = spread;
+    if (!check_for(sample).second.expects_nan()) break;
+  }
 }
 
 Build Rig::build(std::span<const Knobs> candidates) const {
@@ -98,22 +109,23 @@ std::vector<Array> Rig::inputs(const Representative& at, size_t calls, bool cold
     for (size_t i = 0; i < kernel_.inputs.size(); ++i) {
       size_t buffer = at.call->inputs[i];
       bool weights = cold && at.routine->buffers[buffer].kind == Buffer::Kind::constant;
-      arrays.push_back(weights ? data_.cold(kernel_.inputs[i], size_of(buffer))
-                               : data_.warm(kernel_.inputs[i], size_of(buffer), i));
+      arrays.push_back(weights ? shop_.data.cold(kernel_.inputs[i], spread_, size_of(buffer))
+                               : shop_.data.warm(kernel_.inputs[i], spread_, size_of(buffer), i));
     }
   }
   return arrays;
 }
 
-std::vector<Trial> Rig::screen(std::span<const Knobs> candidates, std::span<const Representative> at) {
+Rig::Check Rig::check_for(const Representative& at) const {
+  std::vector<Array> arrays = inputs(at, 1, false);
+  return {arrays, SpotCheck(kernel_, std::span(arrays).subspan(1), at.sizes, shop_.data.random)};
+}
+
+void Rig::screen(std::span<const Knobs> candidates, std::span<const Representative> at, const Record& record) {
   for (const Representative& one : at) {
-    if (!checks_.contains(one.sizes)) {
-      std::vector<Array> arrays = inputs(one, 1, false);
-      checks_.emplace(one.sizes,
-                      std::pair(arrays, SpotCheck(kernel_, std::span(arrays).subspan(1), one.sizes, data_.random)));
-    }
+    if (Clock::now() > shop_.deadline) throw OutOfTime();
+    if (!checks_.contains(one.sizes)) checks_.emplace(one.sizes, check_for(one));
   }
-  std::vector<Trial> failures;
   std::vector<Knobs> built;
   std::vector<Build> builds;
   for (const Knobs& knobs : candidates) {
@@ -121,27 +133,25 @@ std::vector<Trial> Rig::screen(std::span<const Knobs> candidates, std::span<cons
       builds.push_back(build({&knobs, 1}));
       built.push_back(knobs);
     } catch (const Error& error) {
-      failures.push_back({.knobs = knobs, .status = "failed to compile", .reason = error.what()});
+      record({{.knobs = knobs, .status = "failed to compile", .reason = error.what()}});
     }
   }
-  std::vector<Compiled> compiled = compiler_.compile_each(builds);
+  std::vector<Compiled> compiled = shop_.compiler.compile_each(builds, shop_.deadline);
   for (size_t i = 0; i < built.size(); ++i) {
     const std::optional<Image>& image = compiled[i].image;
     if (!image) {
-      failures.push_back({.knobs = built[i], .status = "failed to compile", .reason = compiled[i].failure});
+      record({{.knobs = built[i], .status = "failed to compile", .reason = compiled[i].failure}});
       continue;
     }
-    Outcome outcome = run_isolated([&] { return first_fault(*image, at); }, time_limit(at, 1));
-    if (!outcome.done()) failures.push_back(failure(built[i], outcome));
-    if (outcome.done() && !outcome.text.empty()) {
-      failures.push_back({.knobs = built[i], .status = "wrong", .reason = outcome.text});
-    }
+    Outcome outcome = run_isolated([&] { return first_fault(*image, at); }, time_limit(at, 1), shop_.deadline);
+    if (!outcome.done()) record({failure(built[i], outcome)});
+    if (outcome.done() && !outcome.text.empty())
+      record({{.knobs = built[i], .status = "wrong", .reason = outcome.text}});
   }
-  return failures;
 }
 
 std::string Rig::first_fault(const Image& image, std::span<const Representative> at) const {
-  Session session(load_image(image), {.threads = threads_});
+  Session session(load_image(image), {.threads = shop_.threads});
   for (const Representative& one : at) {
     const auto& [arrays, check] = checks_.at(one.sizes);
     if (std::optional<std::string> fault = check.judge(run(session, arrays)[0].data())) {
@@ -151,52 +161,50 @@ std::string Rig::first_fault(const Image& image, std::span<const Representative>
   return "";
 }
 
-/// The samples come round by round, and within a round call by call.
-std::vector<double> Rig::time_at(Session& session, size_t calls, const Representative& at, Seconds time) const {
+std::vector<std::vector<double>> Rig::time_at(Session& session, size_t calls, const Representative& at,
+                                              Seconds time) const {
   constexpr size_t fewest_rounds = 3, most_rounds = 200;
-  std::vector<double> samples;
+  std::vector<std::vector<double>> samples(calls);
+  for (std::vector<double>& own : samples) own.reserve(most_rounds);
   std::vector<Array> outputs = outputs_for(session, inputs(at, calls, false));
-  session.observe([&](const KernelEvent& event) { samples.push_back(event.seconds); });
-  auto round = [&] { session.run(views_of(inputs(at, calls, true)), views_of(outputs)); };
-  round();
-  samples.clear();
-  for (auto start = Clock::now(); samples.size() < fewest_rounds * calls ||
-                                  (samples.size() < most_rounds * calls && Clock::now() - start < time);) {
-    round();
+  session.observe([&](const KernelEvent& event) { samples[event.call].push_back(event.seconds); });
+  for (auto start = Clock::now();
+       samples[0].size() < fewest_rounds || (samples[0].size() < most_rounds && Clock::now() - start < time);) {
+    session.run(views_of(inputs(at, calls, true)), views_of(outputs));
   }
   session.observe({});
   return samples;
 }
 
-std::vector<Trial> Rig::race(std::span<const Knobs> candidates, std::span<const Representative> at, Seconds time) {
-  Image image = compiler_.compile(build(candidates));
-  Job job = [&] {
-    Session session(load_image(image), {.threads = threads_});
-    std::vector<double> reply;
-    for (const Representative& one : at) {
-      std::vector<double> samples = time_at(session, candidates.size(), one, time);
-      reply.push_back(static_cast<double>(samples.size()));
-      reply.append_range(samples);
-    }
-    return std::string(Array::of({std::ssize(reply)}, reply).bytes());
+void Rig::race(std::span<const Knobs> candidates, std::span<const Representative> at, Seconds time,
+               const Record& record) {
+  // The first call of a round pays for cold caches and idle threads, so it is an extra one that does not count.
+  std::vector<Knobs> calls{candidates.front()};
+  calls.append_range(candidates);
+  Image image = shop_.compiler.compile(build(calls), shop_.deadline);
+  auto job = [&](const Send& send) {
+    Session session(load_image(image), {.threads = shop_.threads});
+    for (const Representative& one : at) send(nlohmann::json(time_at(session, calls.size(), one, time)).dump());
   };
-  Outcome outcome = run_isolated(job, time_limit(at, 4 * candidates.size()) + time * at.size());
-  if (!outcome.done()) return map(candidates, [&](const Knobs& knobs) { return failure(knobs, outcome); });
-
-  Array reply = Array::from_bytes(f64, {std::ssize(outcome.text) / byte_size(f64)}, outcome.text);
-  std::vector<Trial> trials;
-  int64_t next = 0;
-  for (const Representative& one : at) {
-    size_t first = trials.size(), count = static_cast<size_t>(reply.real_at(next++));
-    for (const Knobs& knobs : candidates) trials.push_back({knobs, one.sizes});
-    for (size_t i = 0; i < count; ++i) trials[first + i % candidates.size()].samples.push_back(reply.real_at(next++));
-    for (Trial& trial : std::span(trials).subspan(first)) {
-      std::vector<double> ratios;
-      std::ranges::transform(trial.samples, trials[first].samples, std::back_inserter(ratios), std::divides());
-      trial.relative = median(ratios);
+  auto next = at.begin();
+  auto receive = [&](const std::string& message) {
+    std::vector<std::vector<double>> samples = nlohmann::json::parse(message);
+    std::vector<Trial> trials;
+    for (size_t i = 1; i < calls.size(); ++i) {
+      trials.push_back({.knobs = calls[i],
+                        .sizes = next->sizes,
+                        .samples = samples[i],
+                        .relative = median_ratio(samples[i], samples[1])});
     }
+    ++next;
+    record(trials);
+  };
+  Outcome outcome = run_streaming(job, receive, time_limit(at, 4 * calls.size()) + time * at.size(), shop_.deadline);
+  // There is no telling which is to blame, but the yardstick has been through more races.
+  if (!outcome.done()) {
+    record(map(candidates.subspan(candidates.size() > 1 ? 1 : 0),
+               [&](const Knobs& knobs) { return failure(knobs, outcome); }));
   }
-  return trials;
 }
 
 }  // namespace gamut

@@ -15,47 +15,62 @@ class DataPool {
   DataPool(const Program& program, uint64_t seed);
 
   /// The same memory each time, so it is as warm as an activation is. Each `slot` gets other values.
-  Array warm(DType dtype, int64_t size, size_t slot);
+  Array warm(DType dtype, Spread spread, int64_t size, size_t slot);
   /// The next part of a region as large as the model's weights, so it is as cold as they are.
-  Array cold(DType dtype, int64_t size);
+  Array cold(DType dtype, Spread spread, int64_t size);
 
   std::mt19937_64 random;
 
  private:
-  Array view(DType dtype, int64_t start, int64_t size);
+  Array view(DType dtype, Spread spread, int64_t start, int64_t size);
 
   int64_t weight_bytes_ = 0, cursor_bytes_ = 0;
-  std::map<DType, Array> pools_;
+  std::map<std::pair<DType, Spread>, Array> pools_;
+};
+
+/// What the rigs of all kernels share.
+struct Workshop {
+  Compiler& compiler;
+  DataPool data;
+  int threads;
+  /// Work that is under way then ends with `OutOfTime`.
+  Deadline deadline;
 };
 
 /// Runs the variants of one kernel in other processes, as small compiled models.
 class Rig {
  public:
-  Rig(const Kernel& kernel, const Space& space, Compiler& compiler, DataPool& data, int threads)
-      : kernel_(kernel), space_(space), compiler_(compiler), data_(data), threads_(threads) {}
+  using Record = std::function<void(std::vector<Trial>)>;
 
-  /// Compiles the candidates, and checks each one's output at these sizes. Gives a trial for each that fails.
-  std::vector<Trial> screen(std::span<const Knobs> candidates, std::span<const Representative> at);
+  /// `sample` is where it tries which data suit the kernel.
+  Rig(const Kernel& kernel, const Space& space, Workshop& shop, const Representative& sample);
+
+  /// Compiles the candidates, and checks each one's output at these sizes. Records a trial for each that fails.
+  void screen(std::span<const Knobs> candidates, std::span<const Representative> at, const Record& record);
 
   /// Times the candidates in turn with each other for about `time` at each size. The first is the yardstick.
-  /// Gives a trial for each candidate at each size. All must have passed `screen` there.
-  std::vector<Trial> race(std::span<const Knobs> candidates, std::span<const Representative> at, Seconds time);
+  /// Records a trial for each candidate as soon as a size is done. All must have passed `screen` there.
+  void race(std::span<const Knobs> candidates, std::span<const Representative> at, Seconds time, const Record& record);
 
  private:
   /// A model that calls each candidate once.
   Build build(std::span<const Knobs> candidates) const;
   /// Its inputs: the sizes, then the kernel's inputs for each call.
   std::vector<Array> inputs(const Representative& at, size_t calls, bool cold) const;
+  /// Inputs, and what they should give.
+  using Check = std::pair<std::vector<Array>, SpotCheck>;
+  Check check_for(const Representative& at) const;
   std::string first_fault(const Image& image, std::span<const Representative> at) const;
-  std::vector<double> time_at(Session& session, size_t calls, const Representative& at, Seconds time) const;
+  /// The samples of each call.
+  std::vector<std::vector<double>> time_at(Session& session, size_t calls, const Representative& at,
+                                           Seconds time) const;
 
   const Kernel& kernel_;
   const Space& space_;
-  Compiler& compiler_;
-  DataPool& data_;
-  int threads_;
-  /// By sizes: inputs, and what they should give.
-  std::map<Bindings, std::pair<std::vector<Array>, SpotCheck>> checks_;
+  Workshop& shop_;
+  Spread spread_;
+  /// By sizes.
+  std::map<Bindings, Check> checks_;
 };
 
 }  // namespace gamut

@@ -7,41 +7,58 @@
 namespace gamut {
 
 /// The search for one kernel's best knobs: a descent from the default at each cheap representative, then a final
-/// race among the winners at all of them.
+/// race among the winners at all of them. All that it knows is in the log, so it takes up where any other left off.
+/// Whatever measures may throw `OutOfTime`.
 class Search {
  public:
-  /// Takes up where the log's trials left off.
-  Search(const Kernel& kernel, const Space& space, std::vector<Representative> representatives, Rig rig, Log& log,
-         uint64_t seed);
+  Search(const Kernel& kernel, const Space& space, std::vector<Representative> representatives, Workshop& shop,
+         Log& log, uint64_t seed);
 
   /// Checks and times the default, which tells what the other steps will cost.
   void start();
   /// Tries up to `limit` more candidates, and gives how many. 0 means that there is nothing left to try.
   int64_t step(int64_t limit);
-  /// Races the finalists with the default, within about `time`, and logs the choices.
-  void finish(Seconds time);
+  /// Races the finalists with the default, at as many representatives as about `time` allows.
+  void race_finalists(Seconds time);
+  /// For the parts of the range that were measured.
+  std::vector<Choice> choices() const;
 
   /// Why the kernel cannot be tuned, if its default failed.
   const std::string& failure() const { return failure_; }
-  /// Whether anything was compared with the default, or there is nothing to compare.
-  bool has_result() const;
-  /// The default's time at the typical sizes.
+  /// The default's time, summed over the typical sizes by their share of the traffic.
   double typical_seconds() const;
-  /// The least time that `finish` takes.
+  /// The time that the rest of the final race takes.
   Seconds finishing_time() const;
-  /// The default's time over the best known, as a geometric mean across the range.
-  double speedup() const;
+  /// The default's time over the best seen, as a geometric mean across the range.
+  double estimated_speedup() const;
+  /// The same for a dispatch, by the fresh times of the final race.
+  double speedup(const Dispatch& dispatch) const;
   int64_t trial_count() const { return trial_count_; }
 
  private:
+  /// Positions among the representatives.
+  using Places = std::vector<size_t>;
+  /// By candidate and place: times relative to the default's.
+  using Ratios = std::map<Knobs, std::map<size_t, std::vector<double>>>;
+
   /// Screens the candidates and races the sound ones with the default.
-  std::vector<Trial> measure(std::vector<Knobs> candidates, std::span<const Representative> at, Seconds time);
+  void measure(const std::string& stage, std::vector<Knobs> candidates, const Places& places, Seconds time);
+  /// The same, leaving out what the stage has already measured.
+  void measure_missing(const std::string& stage, std::span<const Knobs> candidates, const Places& places, Seconds time);
   void learn(std::span<const Trial> trials);
+  std::optional<size_t> place_of(const Bindings& sizes) const;
   /// Time relative to the default's, or infinity if it is not known.
-  double score(const Knobs& knobs, const Representative& at) const;
-  Knobs best_at(const Representative& at) const;
+  double ratio(const Ratios& ratios, const Knobs& knobs, size_t place) const;
+  /// The same for the search, with the default's advantage.
+  double score(const Knobs& knobs, size_t place) const;
+  Knobs best_at(size_t place) const;
   std::vector<Knobs> finalists() const;
-  std::vector<Representative> representatives_under(double seconds) const;
+  /// The default's time, from the nearest size if it was not timed here.
+  double default_seconds(size_t place) const;
+  /// Cheapest first, and always at least one.
+  Places places_under(double seconds, double seconds_if_typical) const;
+  /// The values of the feature that are nearer to this place than to any other.
+  Interval cell(size_t place) const;
 
   const Kernel& kernel_;
   const Space& space_;
@@ -50,12 +67,12 @@ class Search {
   Log& log_;
   std::mt19937_64 random_;
   const Knobs default_ = space_.initial();
-  std::map<Knobs, std::map<Bindings, std::vector<double>>> ratios_;
+  Ratios searched_, finals_;
   std::set<Knobs> rejected_;
-  /// Candidates, and the sizes at which their output was right.
-  std::map<Knobs, std::set<Bindings>> checked_;
-  std::map<Bindings, double> default_seconds_;
-  std::optional<double> final_speedup_;
+  /// Candidates, and the places at which their output was right.
+  std::map<Knobs, std::set<size_t>> checked_;
+  /// By place: the default's seconds for each operation.
+  std::map<size_t, double> default_rates_;
   std::string failure_;
   int64_t trial_count_ = 0;
 };

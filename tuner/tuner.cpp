@@ -219,11 +219,10 @@ class Tuner {
 
   Interval range_of(size_t kernel) const { return feature_range(program_.kernels[kernel], spaces_[kernel]); }
 
-  void conclude(const Entry& entry, const Dispatch& confirmed, bool decided) {
+  void conclude(const Entry& entry, const Dispatch& dispatch, bool decided) {
     const Kernel& kernel = program_.kernels[entry.kernel];
     const Space& space = spaces_[entry.kernel];
     Interval range = range_of(entry.kernel);
-    Dispatch dispatch = overlay(choices_of(confirmed, range), space.initial(), range);
     if (decided && log_.dispatch(kernel, space, range) != dispatch)
       log_.choose(kernel, space, choices_of(dispatch, range));
     KernelTuning& report = result_.kernels[entry.kernel];

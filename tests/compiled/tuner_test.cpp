@@ -3,7 +3,7 @@
 #include <gamut/support/functional.h>
 #include <gamut/tuner/internal/confirmation.h>
 #include <gamut/tuner/internal/database.h>
-#include <gamut/tuner/internal/search.h>
+#include <gamut/tuner/internal/splitting.h>
 
 #include <unistd.h>
 
@@ -137,10 +137,10 @@ TEST_CASE("each variant is timed within the model, at the sizes that it serves")
                   CHECK(entry.id.second == (timing.shape.at("n") <= 50 ? 1 : 2));
                   CHECK(std::min(entry.by_default.at(2), entry.tuned.at(2)) > 0);
                 });
-  CHECK(shapes == shapes_across(module.functions[0], 8).size());
+  CHECK(shapes == shapes_across(module.functions[0], 16).size());
 }
 
-TEST_CASE("a choice that was no faster within a model goes back to the default") {
+TEST_CASE("a choice goes back to the default where it was no faster within a model") {
   TemporaryFolder folder;
   Build defaults{lower(parse("fn main(x: f32[n]) { dim n = 1:100; y = exp(x); return y }")), {}, {}};
   const Kernel& kernel = defaults.program.kernels[0];
@@ -150,9 +150,9 @@ TEST_CASE("a choice that was no faster within a model goes back to the default")
   auto timed = [&](int64_t size, double relative) {
     return Trial{other, {{"s0", size}}, "ok", "", {1}, relative, "model"};
   };
-  log.add(kernel, space, std::array{timed(5, 0.9), timed(80, 1.2), timed(90, 0.95)});
+  log.add(kernel, space, std::array{timed(5, 0.9), timed(64, 1.2), timed(81, 0.95), timed(90, 1.001), timed(99, 0.95)});
   Confirmation confirmation(defaults, {&space, 1}, {{{10, other}, {50, space.initial()}, {100, other}}}, log);
-  CHECK((confirmation.conclude()[0] == Dispatch{{10, other}, {50, space.initial()}, {100, space.initial()}}));
+  CHECK((confirmation.conclude()[0] == Dispatch{{10, other}, {72, space.initial()}, {100, other}}));
 }
 
 TEST_CASE("a kernel is checked on data that its functions accept") {

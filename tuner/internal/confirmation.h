@@ -12,13 +12,19 @@ class Confirmation {
 
   /// Times and logs the entries that the log has no such times for. It calls `progress` after each shape.
   void run(Workshop& shop, Seconds time, const std::function<void()>& progress);
-  /// The dispatches, with the default for each entry that was no faster. It logs the model's latency with them.
+  /// The dispatches, with the default wherever an entry was no faster. It logs the model's latency with them.
   std::vector<Dispatch> conclude();
   int64_t trial_count(size_t kernel) const { return std::ranges::count(timed_kernels_, kernel); }
 
  private:
-  /// For each entry but the defaults, the logged times of its knobs within a model, over the default's.
-  std::map<EntryId, std::vector<double>> logged_ratios() const;
+  /// By feature: times within a model, over the default's.
+  using Ratios = std::map<int64_t, std::vector<double>>;
+
+  /// Those that the log has for each entry but the defaults.
+  std::map<EntryId, Ratios> logged_ratios() const;
+  /// The parts of an entry's range that keep its knobs.
+  std::vector<Choice> upheld(const EntryId& id, const Ratios& ratios) const;
+  Interval range_of(size_t kernel) const { return feature_range(defaults_.program.kernels[kernel], spaces_[kernel]); }
 
   const Build& defaults_;
   std::span<const Space> spaces_;

@@ -13,7 +13,7 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ModelTiming, function, shape, operations, ent
 
 namespace {
 
-constexpr int steps_across_the_range = 8, fewest_rounds = 3, most_rounds = 40;
+constexpr int steps_across_the_range = 16, fewest_rounds = 3, most_rounds = 40;
 /// Long enough for the other session's threads to go to sleep.
 constexpr Seconds warm_up{1e-3};
 

@@ -1,6 +1,7 @@
 #include <gamut/support/format.h>
 #include <gamut/support/functional.h>
 #include <gamut/tuner/internal/search.h>
+#include <gamut/tuner/internal/splitting.h>
 #include <gamut/tuner/statistics.h>
 
 #include <ranges>
@@ -217,20 +218,6 @@ void Search::race_finalists(Seconds time) {
   measure_missing("final", candidates, places, std::min(time / 3 / places.size(), time_for_a_final));
 }
 
-Interval Search::cell(size_t place) const {
-  auto last_of = [](int64_t near, int64_t far) {
-    return std::clamp(static_cast<int64_t>(std::sqrt(static_cast<double>(near) * static_cast<double>(far))), near,
-                      far - 1);
-  };
-  int64_t own = representatives_[place].feature;
-  Interval range = feature_range(kernel_, space_);
-  for (const Representative& other : representatives_) {
-    if (other.feature < own) range.low = std::max(range.low, last_of(other.feature, own) + 1);
-    if (other.feature > own) range.high = std::min(range.high, last_of(own, other.feature));
-  }
-  return range;
-}
-
 std::vector<Choice> Search::choices() const {
   if (!failure_.empty() || (searched_.empty() && rejected_.empty() && !neighbours(space_, default_, 1).empty()))
     return {};
@@ -253,9 +240,10 @@ std::vector<Choice> Search::choices() const {
     costs.push_back(own);
   }
   if (places.empty()) return {};
+  std::vector<int64_t> features = map(representatives_, &Representative::feature);
   std::vector<Choice> cells;
   for (auto [place, winner] : std::views::zip(places, cheapest_path(costs, switch_costs))) {
-    cells.push_back({cell(place), candidates[winner]});
+    cells.push_back({cell_around(features[place], features, feature_range(kernel_, space_)), candidates[winner]});
   }
   return cells;
 }
@@ -294,25 +282,6 @@ double Search::speedup(const Dispatch& dispatch) const {
   }
   std::erase(ratios, infinity);
   return 1 / geometric_mean(ratios);
-}
-
-std::vector<size_t> cheapest_path(const std::vector<std::vector<double>>& costs,
-                                  const std::vector<double>& switch_costs) {
-  auto cheapest = [](const std::vector<double>& row) -> size_t { return std::ranges::min_element(row) - row.begin(); };
-  std::vector<std::vector<double>> totals = costs;
-  auto came_from = [&](size_t place, size_t candidate) {
-    const std::vector<double>& before = totals[place - 1];
-    return before[cheapest(before)] + switch_costs[place] < before[candidate] ? cheapest(before) : candidate;
-  };
-  for (size_t place = 1; place < costs.size(); ++place) {
-    for (size_t candidate = 0; candidate < costs[place].size(); ++candidate) {
-      size_t previous = came_from(place, candidate);
-      totals[place][candidate] += totals[place - 1][previous] + (previous == candidate ? 0 : switch_costs[place]);
-    }
-  }
-  std::vector<size_t> path(costs.size(), cheapest(totals.back()));
-  for (size_t place = costs.size() - 1; place > 0; --place) path[place - 1] = came_from(place, path[place]);
-  return path;
 }
 
 }  // namespace gamut

@@ -57,8 +57,6 @@ class Search {
   double default_seconds(size_t place) const;
   /// Cheapest first, and always at least one.
   Places places_under(double seconds, double seconds_if_typical) const;
-  /// The values of the feature that are nearer to this place than to any other.
-  Interval cell(size_t place) const;
 
   const Kernel& kernel_;
   const Space& space_;
@@ -76,10 +74,5 @@ class Search {
   std::string failure_;
   int64_t trial_count_ = 0;
 };
-
-/// For each representative, the candidate to use, given `costs[representative][candidate]`. Each change of candidate
-/// between neighbours costs `switch_cost`, which keeps the variants few and stops noise from picking them.
-std::vector<size_t> cheapest_path(const std::vector<std::vector<double>>& costs,
-                                  const std::vector<double>& switch_costs);
 
 }  // namespace gamut

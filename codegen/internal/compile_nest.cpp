@@ -29,6 +29,23 @@ H::Expr lower_dim(const Dim& dim, const Scope& scope, H::Type type = H::Int(32))
   return fold(dim, [&](int64_t value) { return I::make_const(type, value); }, lower_atom);
 }
 
+bool is_linear(const Dim& dim) {
+  return std::ranges::all_of(dim.terms(), [](const Term& term) {
+    const Atom& atom = *term.factors.front();
+    return term.factors.size() == 1 && (atom.is_leaf() || (is_linear(atom.a) && is_linear(atom.b)));
+  });
+}
+
+/// For an f32 that is a constant where some index is negative, as padding is: that index.
+std::optional<Dim> padding_margin(const Expr& expr) {
+  if (!expr.is(Prim::select) || expr.dtype() != f32 || !expr->args[1].is(Kind::literal)) return std::nullopt;
+  const Expr& test = expr->args[0];
+  if (!test.is(Prim::less) || !test->args[0].is(Kind::index)) return std::nullopt;
+  const Dim& margin = test->args[0]->dims[0];
+  // A product of sizes might not fit 32 bits.
+  return test == below(margin, 0) && is_linear(margin) ? std::optional(margin) : std::nullopt;
+}
+
 /// Has the lowered code take plain pointers for buffers, and adds prefetches, which Halide's own directive can only
 /// give for whole regions.
 class Finisher : public I::IRMutator {
@@ -193,7 +210,14 @@ class Translator {
       case Kind::literal: return HalideScalars::constant(expr.dtype(), expr->value);
       case Kind::index: return lower_dim(expr->dims[0], scope, H::Int(64));
       case Kind::load: return lower_load(expr, scope);
-      case Kind::prim: return scalars_.apply(expr->prim, map(expr->args, operand));
+      case Kind::prim: {
+        std::optional<Dim> margin = padding_margin(expr);
+        if (!margin) return scalars_.apply(expr->prim, map(expr->args, operand));
+        // A mask made by a shift costs one broadcast. One made from a comparison costs five instructions.
+        H::Expr mask = H::reinterpret<uint32_t>(lower_dim(*margin, scope) >> 31);
+        auto bits = [&](size_t arg) { return H::reinterpret<uint32_t>(operand(expr->args[arg])); };
+        return H::reinterpret<float>((bits(1) & mask) | (bits(2) & ~mask));
+      }
       case Kind::cast: return scalars_.convert(operand(expr->args[0]), expr->args[0].dtype(), expr.dtype());
       case Kind::bitcast: return H::reinterpret(value_type(expr.dtype()), operand(expr->args[0]));
       case Kind::pick: {

@@ -57,12 +57,16 @@ class VariantLauncher {
         continue;
       }
       Dim block = let(launch, named("block", axis), round_up(max(*cut.block, 1), cut.tiles.at(0)));
-      Dim count = let(launch, named("count", axis), ceil_div(shape_[axis], block));
+      // A tile shifts only within its block, so what is too short for one goes with the block before.
+      int64_t too_short = cut.exact ? 0 : cut.tiles.front() - 1;
+      Dim count =
+          let(launch, named("count", axis), max(ceil_div(shape_[axis] - too_short, block), positive(shape_[axis])));
       tasks = tasks * count;
       task.sizes.append_range(std::array{block.name(), count.name()});
       Dim outer = let(task.body, named("outer", axis), rest / count);
       Dim begin = let(task.body, named("begin", axis), (rest - outer * count) * block);
-      let(task.body, named("end", axis), min(begin + block, shape_[axis]));
+      Dim is_last = positive(begin + block + too_short + 1 - shape_[axis]);
+      let(task.body, named("end", axis), begin + block + is_last * (shape_[axis] - begin - block));
       rest = outer;
     }
     task.body.append_range(cover({}));

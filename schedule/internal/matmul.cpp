@@ -51,10 +51,7 @@ Variant Matmul::variant(const Knobs& knobs) const {
     // Besides the accumulators, a step holds a row of `right` and one element of `left`.
     constexpr int64_t most_rows = 14;
     int64_t height = std::min(std::min(knobs.at("accumulators"), registers - vectors - 1) / vectors, most_rows);
-    std::vector<int64_t> heights{height, height / 2, height / 4 + 1, 1};
-    if (column().extent().is_constant()) {
-      heights = {height, (3 * height + 2) / 4, (height + 1) / 2, (height + 2) / 4, 1};
-    }
+    std::vector<int64_t> heights{height, (3 * height + 2) / 4, (height + 1) / 2, (height + 2) / 4, 1};
     std::erase(heights, 0);
     Cut& cut = result.cuts[*row_axis] = shifting_cut(facts, rows(), heights);
     // Even blocks that fit the cache, and more of them if threads would otherwise go idle.
@@ -82,20 +79,22 @@ Schedule Matmul::schedule(const Variant& variant, const std::vector<int64_t>& ti
   std::vector<std::string> order = map(axes(), &Dim::name);
   std::erase_if(order, [&](const std::string& loop) { return loop == row || loop == column().name(); });
 
-  // A column tile of `right` stays in the cache while the block's rows pass it.
+  // A column tile of `right` stays in the cache while the block's rows pass it. With `rows_first`, the rows stay.
   std::vector<Step> out{Split{column().name(), "column_tile", "column", width, variant.cuts.back().tail()}};
   order.emplace_back("column_tile");
   if (row_axis) {
     out.append_range(std::to_array<Step>(
         {Split{row, "row_tile", "row", tiles[*row_axis], variant.cuts[*row_axis].tail()}, Unroll{"row"}}));
-    order.append_range(std::array{"row_tile", "row"});
+    order.insert(knobs.contains("rows_first") && knobs.at("rows_first") != 0 ? order.end() - 1 : order.end(),
+                 "row_tile");
   }
+  ComputeAt tile{"out", order.back()};
+  if (row_axis) order.emplace_back("row");
   order.append_range(vectorize(out, "column", width, lanes));
   out.emplace_back(Reorder{order});
 
   Schedule result{{"out", out}};
-  result[sum().name] =
-      register_tile(sum(), ComputeAt{"out", row_axis ? "row_tile" : "column_tile"}, row, column().name(), width, lanes);
+  result[sum().name] = register_tile(sum(), tile, row, column().name(), width, lanes);
   if (const Stage* panel = find_named(variant.stages, "right_panel")) {
     result[panel->name] = register_tile(*panel, ComputeAt{"out", "column_tile"}, "", column().name(), width, lanes);
   }
@@ -158,13 +157,24 @@ std::optional<Space> match_matmul(const Kernel& kernel, const Target& target) {
     knobs.push_back(knob_near("block_rows", {32, 64, 128, 256, 512, 1024},
                               target.l2_bytes / 2 / (depth * byte_size(sum.formula.dtype()))));
   }
+  if (matmul.row_axis && matmul.right_is_contiguous()) knobs.push_back({"rows_first", {0, 1}, 0});
   auto is_own_loop = [&](const Dim& axis) { return axis == axes.back() || !depends_on(matmul.right, axis); };
   if (matmul.row_axis && matmul.right.is(Expr::Kind::load) && matmul.right_is_contiguous() &&
       axes.back().extent().is_constant() && std::ranges::all_of(axes, is_own_loop)) {
     knobs.append_range(std::array{Knob{"ahead", {0, 64, 128}, 64}, Knob{"spread", {0, 1}, 1}});
   }
   Dim feature = matmul.rows().is_constant() ? product(kernel.output().shape()) : matmul.rows();
-  return Space{knobs, feature, [=](const Knobs& settings) { return matmul.variant(settings); }};
+  // With few rows to share a transposed copy of `right`, plain dot products may be quicker.
+  std::optional<Space> dots;
+  auto along_depth = [&](const Expr& factor) { return contiguous_along(factor, sum.body()->dims.back()); };
+  if (!matmul.right_is_contiguous() && std::ranges::all_of(factors, along_depth)) {
+    constexpr int64_t few = 4;
+    dots = match_rows(kernel, target);
+    knobs.push_back({"dots", {0, 1}, facts_of(kernel).bounds(matmul.rows()).high <= few ? 1 : 0});
+  }
+  return Space{knobs, feature, [=](const Knobs& settings) {
+                 return dots && settings.at("dots") != 0 ? dots->make(dots->initial()) : matmul.variant(settings);
+               }};
 }
 
 }  // namespace gamut

@@ -50,7 +50,8 @@ Cut shifting_cut(const Facts& facts, const Dim& extent, std::vector<int64_t> til
 }
 
 Cut vector_cut(const Facts& facts, const Dim& extent, int64_t width, int64_t lanes) {
-  if (!extent.is_constant()) return shifting_cut(facts, extent, {width, lanes, lanes / 4, 1});
+  constexpr int64_t short_vector = 4;
+  if (!extent.is_constant()) return shifting_cut(facts, extent, {width, lanes, short_vector, 1});
   int64_t size = extent.offset();
   std::vector<int64_t> tiles{size >= width ? width : 0, size % width / lanes * lanes, size % lanes};
   std::erase(tiles, 0);

@@ -62,6 +62,9 @@ TEST_CASE("matmul") {
   check_template(
       "matmul",
       "fn main(a: f64[2, n, 5], b: f64[2, m, 5]) { t = transpose(b, order=[0, 2, 1]); y = matmul(a, t); return y }");
+  check_template("matmul",
+                 "fn main(a: f32[n, k], b: f32[m, k]) { dim n = 0:4; t = transpose(b, order=[1, 0]); y = matmul(a, t); "
+                 "return y }");
 }
 
 TEST_CASE("attention") {

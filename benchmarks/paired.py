@@ -1,4 +1,4 @@
-"""Times engines side by side on MiniLM.
+"""Times engines side by side.
 
 Each engine has a process of its own, which is stopped while another is timed so that its spinning threads cannot take
 the cores. Rounds alternate between the engines, and a ratio is the median over the rounds, which cancels slow drift.
@@ -8,30 +8,20 @@ import multiprocessing
 import os
 import signal
 import statistics
-import sys
 import time
 from collections.abc import Callable, Mapping, Sequence
 from multiprocessing.connection import Connection
 from pathlib import Path
+from typing import Any
 
 import gamut
-import numpy as np
 from numpy.typing import NDArray
 
-sys.path.insert(0, str(Path(__file__).parents[1] / "scripts"))
-from fetch_minilm import fetch_minilm as fetch_minilm
-
-Feed = dict[str, NDArray[np.int64]]
+Feed = dict[str, NDArray[Any]]
 Run = Callable[[Feed], object]
 Loader = Callable[[], Run]
 
 THREADS = len(os.sched_getaffinity(0))
-RANGES = {"batch_size": (1, 1, 32), "sequence_length": (1, 128, 512)}
-
-
-def sentences(batch: int, length: int) -> Feed:
-    ids = np.random.default_rng([batch, length]).integers(1000, 20000, (batch, length))
-    return {"input_ids": ids, "attention_mask": np.ones_like(ids), "token_type_ids": np.zeros_like(ids)}
 
 
 def load_gamut(path: Path) -> Run:
@@ -77,7 +67,7 @@ def time_in_turn(
     engines = {name: Engine(load) for name, load in loaders.items()}
     try:
         for engine in engines.values():
-            engine.seconds_a_call([sentences(1, 128)])
+            engine.seconds_a_call(next(iter(cases.values()))[:1])
         times: dict[str, dict[str, list[float]]] = {case: {name: [] for name in engines} for case in cases}
         for case, feeds in cases.items():
             for _ in range(rounds):

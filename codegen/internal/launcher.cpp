@@ -87,7 +87,7 @@ class VariantLauncher {
       int64_t tile = cut.tiles[level];
       // Up to this many elements go to smaller tiles. More than that take one of these, shifted back to end with the
       // block.
-      int64_t passed_on = cut.exact || tile == 1 ? tile - 1 : cut.tiles.at(level + 1);
+      int64_t passed_on = cut.exact || tile == 1 ? tile - 1 : (cut.one_run ? 0 : cut.tiles.at(level + 1));
       Block run;
       Dim over = let(run, named("over", axis), left % tile);
       Dim taken = let(run, named("taken", axis), left - over * (1 - positive(over - passed_on)));

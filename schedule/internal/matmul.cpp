@@ -54,6 +54,7 @@ Variant Matmul::variant(const Knobs& knobs) const {
     std::vector<int64_t> heights{height, (3 * height + 2) / 4, (height + 1) / 2, (height + 2) / 4, 1};
     std::erase(heights, 0);
     Cut& cut = result.cuts[*row_axis] = shifting_cut(facts, rows(), heights);
+    cut.one_run = !right_is_contiguous();
     // Even blocks that fit the cache, and more of them if threads would otherwise go idle.
     Dim blocks = max(ceil_div(rows(), knobs.at("block_rows")),
                      ceil_div(threads(), max(ceil_div(column().extent(), *columns.block), 1)));

@@ -158,6 +158,7 @@ void add_commands(CLI::App& app, Arguments& arguments) {
 
 int report(ExitStatus status, const char* label, const char* message) {
   std::fflush(stdout);
+  // NOLINTNEXTLINE(modernize-use-std-print): it throws if stderr is closed, and nothing is left to catch that
   std::fprintf(stderr, "%s: %s\n", label, message);
   return status;
 }

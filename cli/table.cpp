@@ -29,7 +29,7 @@ std::string bytes_text(int64_t bytes) {
   constexpr std::array units{"B", "KiB", "MiB", "GiB", "TiB"};
   size_t unit = 0;
   auto amount = static_cast<double>(bytes);
-  for (; amount >= 1024 && unit + 1 < units.size(); amount /= 1024) ++unit;
+  for (; amount >= 1024 && unit + 1 < units.size(); ++unit) amount /= 1024;
   return fmt::format("{:.{}f} {}", amount, unit == 0 ? 0 : 1, units.at(unit));
 }
 

@@ -132,7 +132,7 @@ class Evaluator {
       Points inner{static_cast<size_t>(std::min(batch, steps - first))};
       std::valarray<size_t> owners(inner.count);
       Integers offsets(inner.count);
-      std::iota(std::begin(offsets), std::end(offsets), first);
+      std::ranges::iota(offsets, first);
       for (size_t i = 0; i < inner.count; ++i) owners[i] = offsets[i] / length;
       for (const auto& [name, values] : points.variables) inner.variables[name] = values[owners];
       bind(expr->dims, offsets, inner);
@@ -187,7 +187,7 @@ Array evaluate_all(const Formula& formula, std::span<const Array> args, const Bi
   Array result(formula.dtype(), evaluate(formula.shape(), sizes));
   for (int64_t first = 0; first < result.size(); first += batch) {
     std::vector<int64_t> offsets(std::min(batch, result.size() - first));
-    std::iota(offsets.begin(), offsets.end(), first);
+    std::ranges::iota(offsets, first);
     Scalars values = evaluator.compute(stages.back(), offsets);
     for (size_t i = 0; i < values.size(); ++i) result.set(offsets[i], values[i]);
   }

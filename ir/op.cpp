@@ -105,7 +105,7 @@ const Definition& definition_of(std::string_view name) {
 
 Axes axes_from(int64_t first, int64_t last) {
   Axes axes(std::max<int64_t>(last - first, 0));
-  std::iota(axes.begin(), axes.end(), first);
+  std::ranges::iota(axes, first);
   return axes;
 }
 

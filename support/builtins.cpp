@@ -91,7 +91,7 @@ class Rows {
   void sort(int direction) const {
     for (int64_t row = first_; row < last_; ++row) {
       std::span<int64_t> positions = row_of<int64_t>(1, row, n_);
-      std::iota(positions.begin(), positions.end(), 0);
+      std::ranges::iota(positions, 0);
       order(positions, std::max<int64_t>(count_, 0), row_of(0, row, n_ * width_).data(), width_, direction);
     }
   }

@@ -11,7 +11,7 @@
 namespace gamut {
 
 template <class... Cases>
-struct Overloaded : Cases... {
+struct Overloaded : Cases... {  // NOLINT(misc-multiple-inheritance): each case is a lambda
   using Cases::operator()...;
 };
 

@@ -52,7 +52,7 @@ class Finisher : public I::IRMutator {
  public:
   Finisher(const Nest& nest, Scope parameters) : nest_(nest), scope_(std::move(parameters)) {}
 
- private:
+ protected:
   using I::IRMutator::visit;
 
   H::Expr visit(const I::Call* call) override {
@@ -86,6 +86,7 @@ class Finisher : public I::IRMutator {
                         body);
   }
 
+ private:
   I::Stmt lower_prefetch(const Prefetch& prefetch) {
     // Halide has removed any loop that runs once.
     for (const std::string& name : symbols_in({&prefetch.index, 1})) scope_.emplace(name, 0);

@@ -34,7 +34,7 @@ Array read_external(const TensorProto& tensor, DType dtype, const std::vector<in
 
 template <class Field>
 Array from_field(const Field& field, DType dtype, const std::vector<int64_t>& shape) {
-  using T = typename Field::value_type;
+  using T = Field::value_type;
   Array stored = Array::of(shape, std::vector<T>(field.begin(), field.end())), array(dtype, shape);
   for (int64_t i = 0; i < array.size(); ++i) array.set(i, stored.at(i));
   return array;

@@ -27,7 +27,7 @@ std::string dtype_text(DLDataType dtype) {
 bool is_dense(const DLTensor& tensor) {
   uint64_t stride = 1;
   for (int axis = tensor.ndim; tensor.strides && axis-- > 0; stride *= tensor.shape[axis]) {
-    if (tensor.shape[axis] > 1 && static_cast<uint64_t>(tensor.strides[axis]) != stride) return bytes_of(tensor) == 0;
+    if (tensor.shape[axis] > 1 && std::cmp_not_equal(tensor.strides[axis], stride)) return bytes_of(tensor) == 0;
   }
   return true;
 }

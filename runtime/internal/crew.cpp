@@ -103,7 +103,7 @@ void* Crew::allocate(abi::Worker* worker, size_t bytes) {
   Member& member = *static_cast<Member*>(worker);
   size_t needed = sizeof(BlockHeader) + (bytes + 2 * line - 1) / line * line;
   // A schedule may need more than it declared. That costs time, but is still right.
-  if (needed > static_cast<size_t>(member.scratch_end - member.top)) {
+  if (std::cmp_greater(needed, member.scratch_end - member.top)) {
     return static_cast<BlockHeader*>(std::aligned_alloc(line, needed)) + 1;
   }
   auto* header = new (member.top) BlockHeader{member.last_block, true};

@@ -161,7 +161,7 @@ TEST_CASE("the C interface describes, plans and runs a call, and reports errors"
 
   std::vector<Array> inputs = inputs_at(2, 9);
   std::vector<DLTensor> in = views_of(inputs);
-  DLTensor out{};
+  DLTensor out = tensor_view(nullptr, f32, {});
   int64_t bytes = 0;
   REQUIRE(gamut_plan(session, in.data(), 2, &out, 1, &bytes) == 0);
   CHECK(bytes > 0);

@@ -8,6 +8,7 @@ using namespace gamut;
 
 namespace {
 
+// NOLINTNEXTLINE(bugprone-throwing-static-initialization): that would fail the tests, as it should
 const Dim n = Dim::symbol("n"), m = Dim::symbol("m");
 
 Facts facts_with(const Range& n_range, const Range& m_range) {

@@ -1,7 +1,5 @@
 #include <gamut/ir/builder.h>
 
-#include <numeric>
-
 #include "testing.h"
 
 using namespace gamut;
@@ -35,7 +33,7 @@ Function everything(const std::string& name, const Array& weights) {
 
 TEST_CASE("text round-trips, and shared data is written once") {
   std::vector<float> elements(36);
-  std::iota(elements.begin(), elements.end(), 0.1F);
+  std::ranges::generate(elements, [next = 0.1F] mutable { return next++; });
   Array weights = Array::of({6, 6}, elements);
   Module module = everything("main", weights);
   module.add(everything("other one", weights));

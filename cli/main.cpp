@@ -90,8 +90,9 @@ void add_log_commands(CLI::App& app, Arguments& arguments) {
   CLI::App* rows = add_command("export", "Print every row as JSON Lines", log_export_command);
   CLI::App* merge = add_command("merge", "Add the rows of logs to another", log_merge_command);
   CLI::App* report = add_command("report", "Draw a log as one HTML page", log_report_command);
-  for (CLI::App* command : {show, rows, report})
+  for (CLI::App* command : {show, rows, report}) {
     command->add_option("LOG", arguments.options.log, "A tuning log")->required();
+  }
   show->add_flag("--json", arguments.json, "Print JSON");
   merge->add_option("LOG", arguments.logs, "The logs to read")->required();
   merge->add_option("-o,--output", arguments.options.output, "The log to add to, which may be new or one of those")

@@ -159,8 +159,9 @@ std::vector<std::vector<Representative>> representatives(const Program& program,
   std::map<const Routine*, Candidates> shapes;
   std::vector<std::vector<Representative>> all(spaces.size());
   for (size_t kernel = 0; kernel < spaces.size(); ++kernel) {
-    if (unbounded_dims(program, kernel).empty())
+    if (unbounded_dims(program, kernel).empty()) {
       all[kernel] = representatives_of(program, kernel, spaces[kernel], shapes);
+    }
   }
   return all;
 }

@@ -223,8 +223,9 @@ class Tuner {
     const Kernel& kernel = program_.kernels[entry.kernel];
     const Space& space = spaces_[entry.kernel];
     Interval range = range_of(entry.kernel);
-    if (decided && log_.dispatch(kernel, space, range) != dispatch)
+    if (decided && log_.dispatch(kernel, space, range) != dispatch) {
       log_.choose(kernel, space, choices_of(dispatch, range));
+    }
     KernelTuning& report = result_.kernels[entry.kernel];
     report.reason = entry.search.failure();
     if (decided || !report.reason.empty()) report.status = decided ? "tuned" : "failed";

@@ -68,8 +68,9 @@ std::vector<Dispatch> Confirmation::conclude() {
   std::vector<std::vector<Choice>> kept(spaces_.size());
   for (const auto& [id, ratios] : logged_ratios()) kept[id.first].append_range(upheld(id, ratios));
   std::vector<Dispatch> confirmed;
-  for (auto [kernel, space] : std::views::enumerate(spaces_))
+  for (auto [kernel, space] : std::views::enumerate(spaces_)) {
     confirmed.push_back(overlay(kept[kernel], space.initial(), range_of(kernel)));
+  }
 
   log_.add_latencies(map(timings_, [&](const ModelTiming& timing) {
     Latency latency{timing.function, timing.shape, timing.operations, 0, 0};

@@ -48,8 +48,9 @@ Heat plan_heat(const Program& program, size_t routine, const Bindings& shape, st
     EntryId id{call.kernel, entry_for(dispatches[call.kernel], evaluate(spaces[call.kernel].feature, sizes))};
     heat.entry_of.push_back(std::ranges::find(entries, id, &EntryTiming::id) - entries.begin());
     if (heat.entry_of.back() == entries.size()) entries.push_back({id, sizes});
-    if (call.when.holds(shape))
+    if (call.when.holds(shape)) {
       heat.timing.operations += static_cast<double>(evaluate(program.kernels[call.kernel].work(), sizes));
+    }
   }
   return heat;
 }

@@ -145,8 +145,9 @@ void Rig::screen(std::span<const Knobs> candidates, std::span<const Representati
     }
     Outcome outcome = run_isolated([&] { return first_fault(*image, at); }, time_limit(at, 1), shop_.deadline);
     if (!outcome.done()) record({failure(built[i], outcome)});
-    if (outcome.done() && !outcome.text.empty())
+    if (outcome.done() && !outcome.text.empty()) {
       record({{.knobs = built[i], .status = "wrong", .reason = outcome.text}});
+    }
   }
 }
 

@@ -219,8 +219,9 @@ void Search::race_finalists(Seconds time) {
 }
 
 std::vector<Choice> Search::choices() const {
-  if (!failure_.empty() || (searched_.empty() && rejected_.empty() && !neighbours(space_, default_, 1).empty()))
+  if (!failure_.empty() || (searched_.empty() && rejected_.empty() && !neighbours(space_, default_, 1).empty())) {
     return {};
+  }
   // Fresh times alone decide, since a winner of many noisy trials owes part of its lead to luck.
   std::vector<Knobs> candidates{default_};
   candidates.append_range(std::views::keys(finals_));

@@ -31,11 +31,15 @@ OUTDATED = (
 CONTRADICTORY = "length_0_expanded"
 
 
+# This counts taps beyond the padding. ONNX Runtime does not, and agrees with gamut.
+DISPUTED = "averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True"
+
+
 def is_in_scope(case):
     model = case.model
     types = {value.type.tensor_type.elem_type for value in [*model.graph.input, *model.graph.output]}
     return (
-        not re.search(f"{REFUSED}|{RANDOM}|{OUTDATED}|{CONTRADICTORY}", case.name)
+        not re.search(f"{REFUSED}|{RANDOM}|{OUTDATED}|{CONTRADICTORY}|{DISPUTED}", case.name)
         and types <= {getattr(onnx.TensorProto, name) for name in TYPES.split()}
         and all(node.domain == "" for node in model.graph.node)
         and all(opset.version >= 7 for opset in model.opset_import if opset.domain == "")
@@ -67,6 +71,8 @@ def fix_parameters(model, feed):
 @pytest.mark.parametrize("symbolic", [False, True], ids=["static", "symbolic"])
 def test_node(build, case, symbolic):
     model, (inputs, outputs) = copy.deepcopy(case.model), case.data_sets[0]
+    if symbolic and case.name.startswith("test_constantofshape"):
+        pytest.skip("the result's rank would vary")
     feed = by_name(model.graph.input, inputs)
     for axis, dim in enumerate(model.graph.input[0].type.tensor_type.shape.dim if symbolic and feed else []):
         dim.dim_param = f"d{axis}"

@@ -26,6 +26,8 @@ struct Space {
   /// The size that the best knobs most depend on, in terms of the kernel's own.
   Dim feature;
   std::function<Variant(const Knobs&)> make;
+  /// Small values of the feature that fit the tiles badly. Other knobs may win there than just beside them.
+  std::vector<int64_t> awkward{};
   /// The template's name, which `space_for` fills in.
   std::string name{};
 

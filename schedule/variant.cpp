@@ -13,6 +13,9 @@ void check_cut(const Cut& cut, const Dim& extent) {
   if (!cut.exact && (tiles.back() != 1 || cut.alignment != 1)) {
     fail("the tiles [{}] must end in 1, unaligned", join(tiles));
   }
+  if (!cut.exact && cut.one_run && std::ssize(tiles) != tiles.front()) {
+    fail("a cut into single runs needs every tile up to {}", tiles.front());
+  }
   if (!cut.exact) return;
   Dim rest = extent % tiles.front();
   for (int64_t tile : std::span(tiles).subspan(1)) rest = rest - tile;

@@ -20,7 +20,8 @@ struct Cut {
   bool exact = false;
   /// What every run starts at a multiple of.
   int64_t alignment = 1;
-  /// Whether a block takes only the largest tile that fits it. That suits a nest with much to set up for each run.
+  /// Whether a block takes a single run, of the tile that overlaps least without needing more tiles. That suits a nest
+  /// with much to set up for each run. Unless `exact`, there must be a tile of every size.
   bool one_run = false;
 
   Tail tail() const { return exact ? Tail::exact : Tail::shift; }

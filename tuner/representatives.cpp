@@ -40,13 +40,15 @@ void for_each_use(const Program& program, size_t kernel,
 struct Candidates {
   std::vector<TypicalShape> typical;
   std::vector<Bindings> across;
+  /// With no size above the key.
+  std::map<int64_t, Bindings> capped{};
 };
 
 std::vector<Representative> representatives_of(const Program& program, size_t index, const Space& space,
                                                std::map<const Routine*, Candidates>& shapes) {
   const Kernel& kernel = program.kernels[index];
   Dim work = kernel.work();
-  std::vector<Representative> typical, others;
+  std::vector<Representative> typical, awkward, others;
   for_each_use(program, index, [&](const Routine& routine, const KernelCall& call) {
     auto add = [&](std::vector<Representative>& list, const Bindings& shape, double weight) {
       if (!call.when.holds(shape) || !call.facts->admits(shape)) return;
@@ -61,12 +63,17 @@ std::vector<Representative> representatives_of(const Program& program, size_t in
     if (!shapes.contains(&routine)) {
       shapes[&routine] = {typical_shapes(routine.signature), shapes_across(routine.signature, most_representatives)};
     }
-    const auto& [common, across] = shapes[&routine];
+    auto& [common, across, capped] = shapes[&routine];
     double heaviest = std::ranges::max(common, {}, &TypicalShape::weight).weight;
     for (const TypicalShape& shape : common) {
       add(typical, shape.sizes, 1 + (weight_of_typical - 1) * shape.weight / heaviest);
     }
     for (const Bindings& shape : across) add(others, shape, 1);
+    for (int64_t size : space.awkward) {
+      auto at_most_size = [&](const Symbol& symbol) { return std::min(symbol.typical(), size); };
+      if (!capped.contains(size)) capped[size] = shape_at(routine.signature.facts, at_most_size);
+      add(awkward, capped[size], 1);
+    }
   });
 
   std::vector<Representative> chosen;
@@ -86,6 +93,9 @@ std::vector<Representative> representatives_of(const Program& program, size_t in
       static_cast<double>(others.back().work) / static_cast<double>(std::max<int64_t>(others.front().work, 1));
   for (const Representative& candidate : others) {
     take(candidate, std::max(2.0, std::pow(spread, 1.0 / (most_representatives + 1))));
+  }
+  for (const Representative& candidate : awkward) {
+    if (contains(space.awkward, candidate.feature)) take(candidate, 1);
   }
   std::ranges::sort(chosen, {}, [](const Representative& one) { return std::tie(one.feature, one.sizes); });
   return chosen;

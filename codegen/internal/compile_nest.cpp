@@ -1,6 +1,7 @@
 #include <gamut/codegen/internal/compile_nest.h>
 #include <gamut/codegen/internal/halide_scalars.h>
 #include <gamut/codegen/internal/llvm_object.h>
+#include <gamut/codegen/internal/transposing_store.h>
 #include <gamut/support/files.h>
 #include <gamut/support/format.h>
 #include <gamut/support/functional.h>
@@ -46,8 +47,8 @@ std::optional<Dim> padding_margin(const Expr& expr) {
   return test == below(margin, 0) && is_linear(margin) ? std::optional(margin) : std::nullopt;
 }
 
-/// Has the lowered code take plain pointers for buffers, and adds prefetches, which Halide's own directive can only
-/// give for whole regions.
+/// Has the lowered code take plain pointers for buffers, speeds up transposes, and adds prefetches, which Halide's own
+/// directive can only give for whole regions.
 class Finisher : public I::IRMutator {
  public:
   Finisher(const Nest& nest, Scope parameters) : nest_(nest), scope_(std::move(parameters)) {}
@@ -68,6 +69,11 @@ class Finisher : public I::IRMutator {
       if (call->name == I::Call::buffer_get_stride) return lower_dim(nest_.strides[axis], scope_);
     }
     bug("a nest still calls {}", call->name);
+  }
+
+  I::Stmt visit(const I::Store* store) override {
+    I::Stmt plain = I::IRMutator::visit(store);
+    return transposing_store(*plain.as<I::Store>()).value_or(plain);
   }
 
   /// A loop is named stage.definition.parents.loop, and the stage's name may have a suffix after a '$'.

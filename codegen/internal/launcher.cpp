@@ -88,6 +88,8 @@ class VariantLauncher {
       // Up to this many elements go to smaller tiles. More than that take one of these, shifted back to end with the
       // block.
       int64_t passed_on = cut.exact || tile == 1 ? tile - 1 : (cut.one_run ? 0 : cut.tiles.at(level + 1));
+      Dim longest = end - begin;
+      if (cut.one_run && !cut.exact) longest = ceil_div(longest, ceil_div(longest, cut.tiles.front()));
       Block run;
       Dim over = let(run, named("over", axis), left % tile);
       Dim taken = let(run, named("taken", axis), left - over * (1 - positive(over - passed_on)));
@@ -97,7 +99,7 @@ class VariantLauncher {
       deeper.push_back(level);
       run.append_range(cover(deeper));
       let(run, left, left - taken);
-      block.emplace_back(If{at_most(0, min(left - passed_on - 1, end - begin - tile)), run, {}});
+      block.emplace_back(If{at_most(0, min(left - passed_on - 1, longest - tile)), run, {}});
     }
     return block;
   }

@@ -51,10 +51,8 @@ Variant Matmul::variant(const Knobs& knobs) const {
     // Besides the accumulators, a step holds a row of `right` and one element of `left`.
     constexpr int64_t most_rows = 14;
     int64_t height = std::min(std::min(knobs.at("accumulators"), registers - vectors - 1) / vectors, most_rows);
-    std::vector<int64_t> heights{height, (3 * height + 2) / 4, (height + 1) / 2, (height + 2) / 4, 1};
-    std::erase(heights, 0);
-    Cut& cut = result.cuts[*row_axis] = shifting_cut(facts, rows(), heights);
-    cut.one_run = !right_is_contiguous();
+    Cut& cut = result.cuts[*row_axis] =
+        right_is_contiguous() ? ladder_cut(facts, rows(), height) : single_run_cut(facts, rows(), height);
     // Even blocks that fit the cache, and more of them if threads would otherwise go idle.
     Dim blocks = max(ceil_div(rows(), knobs.at("block_rows")),
                      ceil_div(threads(), max(ceil_div(column().extent(), *columns.block), 1)));
@@ -97,7 +95,7 @@ Schedule Matmul::schedule(const Variant& variant, const std::vector<int64_t>& ti
   Schedule result{{"out", out}};
   result[sum().name] = register_tile(sum(), tile, row, column().name(), width, lanes);
   if (const Stage* panel = find_named(variant.stages, "right_panel")) {
-    result[panel->name] = register_tile(*panel, ComputeAt{"out", "column_tile"}, "", column().name(), width, lanes);
+    result[panel->name] = transposing_tile(*panel, {"out", "column_tile"}, column().name(), width, lanes);
   }
   result[sum().name].append_range(prefetches(variant.cuts.back(), width, knobs));
   return result;
@@ -167,15 +165,19 @@ std::optional<Space> match_matmul(const Kernel& kernel, const Target& target) {
   Dim feature = matmul.rows().is_constant() ? product(kernel.output().shape()) : matmul.rows();
   // With few rows to share a transposed copy of `right`, plain dot products may be quicker.
   std::optional<Space> dots;
+  std::vector<int64_t> awkward;
   auto along_depth = [&](const Expr& factor) { return contiguous_along(factor, sum.body()->dims.back()); };
   if (!matmul.right_is_contiguous() && std::ranges::all_of(factors, along_depth)) {
     constexpr int64_t few = 4;
     dots = match_rows(kernel, target);
+    awkward = {matmul.lanes - 1, matmul.lanes + 1, matmul.lanes * 3 / 2 + 1, matmul.lanes * 2 + 1};
     knobs.push_back({"dots", {0, 1}, facts_of(kernel).bounds(matmul.rows()).high <= few ? 1 : 0});
   }
-  return Space{knobs, feature, [=](const Knobs& settings) {
+  return Space{knobs, feature,
+               [=](const Knobs& settings) {
                  return dots && settings.at("dots") != 0 ? dots->make(dots->initial()) : matmul.variant(settings);
-               }};
+               },
+               awkward};
 }
 
 }  // namespace gamut

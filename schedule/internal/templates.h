@@ -37,6 +37,10 @@ Knob knob_near(std::string name, std::vector<int64_t> values, int64_t wanted);
 
 /// A cut into those of `tiles` that the extent can have a use for. They must end in 1.
 Cut shifting_cut(const Facts& facts, const Dim& extent, std::vector<int64_t> tiles);
+/// A cut into tiles of `height`, and a few shorter ones for what remains.
+Cut ladder_cut(const Facts& facts, const Dim& extent, int64_t height);
+/// A cut with `one_run`, into tiles of up to `height`.
+Cut single_run_cut(const Facts& facts, const Dim& extent, int64_t height);
 /// A cut of a vectorized axis into tiles of `width`, and narrower ones for what remains.
 Cut vector_cut(const Facts& facts, const Dim& extent, int64_t width, int64_t lanes);
 
@@ -53,6 +57,10 @@ void vectorize_guarded(std::vector<Step>& steps, const std::string& loop, int64_
 /// innermost and unrolled, within the loops of its reduction. With no `at`, it is computed once for the box.
 std::vector<Step> register_tile(const Stage& stage, std::optional<ComputeAt> at, const std::string& down,
                                 const std::string& across, int64_t width, int64_t lanes);
+
+/// For a stage that copies `width` elements of `across`, which its input has with a stride, to where they are adjacent.
+std::vector<Step> transposing_tile(const Stage& stage, const ComputeAt& at, const std::string& across, int64_t width,
+                                   int64_t lanes);
 
 /// The bytes of the stages other than the output, if each holds `held[name]` of an axis so named and all of any other.
 Dim scratch_for(const Stages& stages, const std::map<std::string, Dim>& held);

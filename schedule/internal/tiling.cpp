@@ -2,6 +2,8 @@
 #include <gamut/support/format.h>
 #include <gamut/support/functional.h>
 
+#include <ranges>
+
 namespace gamut {
 
 Dim stride_along(const Dim& index, const Dim& variable) { return divide_terms(index, variable).quotient; }
@@ -49,9 +51,21 @@ Cut shifting_cut(const Facts& facts, const Dim& extent, std::vector<int64_t> til
   return {.block = tiles.front(), .tiles = tiles};
 }
 
+Cut ladder_cut(const Facts& facts, const Dim& extent, int64_t height) {
+  return shifting_cut(facts, extent,
+                      {height, (3 * height + 2) / 4, (height + 1) / 2, std::max<int64_t>((height + 2) / 4, 1), 1});
+}
+
+Cut single_run_cut(const Facts& facts, const Dim& extent, int64_t height) {
+  Cut cut = shifting_cut(facts, extent, std::views::iota(int64_t{1}, height + 1) | std::ranges::to<std::vector>());
+  cut.one_run = true;
+  return cut;
+}
+
 Cut vector_cut(const Facts& facts, const Dim& extent, int64_t width, int64_t lanes) {
   constexpr int64_t short_vector = 4;
-  if (!extent.is_constant()) return shifting_cut(facts, extent, {width, lanes, short_vector, 1});
+  if (!extent.is_constant())
+    return shifting_cut(facts, extent, {width, lanes, std::max<int64_t>(lanes / 2, 1), short_vector, 1});
   int64_t size = extent.offset();
   std::vector<int64_t> tiles{size >= width ? width : 0, size % width / lanes * lanes, size % lanes};
   std::erase(tiles, 0);
@@ -105,6 +119,25 @@ std::vector<Step> register_tile(const Stage& stage, std::optional<ComputeAt> at,
   order.append_range(vectorize(steps, across, width, lanes));
   steps.emplace_back(Reorder{order});
   return steps;
+}
+
+std::vector<Step> transposing_tile(const Stage& stage, const ComputeAt& at, const std::string& across, int64_t width,
+                                   int64_t lanes) {
+  auto reads_vectors = [&](const Dim& axis) {
+    return axis.name() != across && axis.extent() % lanes == 0 && contiguous_along(stage.body(), axis);
+  };
+  auto along = std::ranges::find_if(stage.axes(), reads_vectors);
+  if (along == stage.axes().end() || width == 1) return register_tile(stage, at, "", across, width, lanes);
+  std::vector<std::string> order = map(stage.axes(), &Dim::name);
+  std::erase_if(order, [&](const std::string& loop) { return loop == along->name() || loop == across; });
+  order.append_range(std::to_array<std::string>({"square", across, "lane"}));
+  // Halide turns the strided stores of all the unrolled rows into shuffles and dense stores.
+  return {StoreInnermost{across},
+          at,
+          Split{along->name(), "square", "lane", lanes, Tail::exact},
+          Vectorize{"lane"},
+          Unroll{across},
+          Reorder{order}};
 }
 
 Dim scratch_for(const Stages& stages, const std::map<std::string, Dim>& held) {

@@ -67,7 +67,7 @@ void add_model(CLI::App& command, Arguments& arguments) {
        {command.add_option("--threads", options.threads, "Threads to tune for (default: every usable core)"),
         command.add_option("--target", options.target, "host, avx2 or avx512 (default: host)"),
         command.add_option("--precision", options.precision, "f32: compute in the model's own types"),
-        command.add_flag("--classic")->description("Use textbook algorithms only, as every build does today")}) {
+        command.add_flag("--classic", options.classic, "Use textbook algorithms only")}) {
     option->group("Build");
   }
 }

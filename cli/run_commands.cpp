@@ -1,3 +1,4 @@
+#include <gamut/ir/text.h>
 #include <gamut/runtime/cpu.h>
 #include <gamut/support/format.h>
 #include <gamut/support/functional.h>
@@ -84,11 +85,50 @@ std::vector<Bindings> shapes_to_time(const Loaded& loaded, const Arguments& argu
   return shapes;
 }
 
+/// For each kernel: what it is, and what it does in one call of the model.
+Json survey_kernels(Loaded& loaded, const std::vector<Array>& inputs) {
+  const Json notes = Json::parse(loaded.model->manifest().notes)["kernels"];
+  std::vector<std::vector<Bindings>> calls(notes.size());
+  loaded.session.observe([&](const KernelEvent& event) {
+    size_t kernel = loaded.session.function().calls[event.call].kernel;
+    Bindings& sizes = calls[kernel].emplace_back();
+    for (const Json& name : notes[kernel]["cost"]["sizes"]) sizes.emplace(name, event.sizes[sizes.size()]);
+  });
+  run(loaded.session, inputs);
+  loaded.session.observe({});
+
+  Json kernels = Json::array();
+  for (const Json& kernel : notes) {
+    const std::vector<Bindings>& own = calls[kernels.size()];
+    auto in_each_call = [&](const char* figure) {
+      Dim dim = parse_dim(kernel["cost"][figure].get<std::string>());
+      return map(own, [&](const Bindings& sizes) { return evaluate(dim, sizes); });
+    };
+    auto total = [&](const char* figure) {
+      return std::ranges::fold_left(in_each_call(figure), int64_t{0}, std::plus());
+    };
+    std::set<std::string> variants;
+    for (int64_t feature : in_each_call("feature")) {
+      const Json& all = kernel["variants"];
+      auto takes = [&](const Json& variant) { return feature <= variant["up_to"]; };
+      variants.insert(std::find_if(all.begin(), all.end() - 1, takes)->at("knobs").get<std::string>());
+    }
+    kernels.push_back({{"kernel", kernels.size()},
+                       {"calls", own.size()},
+                       {"operations", total("operations")},
+                       {"bytes", total("bytes")},
+                       {"template", kernel["template"]},
+                       {"variants", variants},
+                       {"summary", kernel["summary"]}});
+  }
+  return kernels;
+}
+
 Json time_call(Loaded& loaded, const std::vector<Array>& inputs, const Arguments& arguments) {
   std::vector<Array> outputs = outputs_for(loaded.session, inputs);
   std::vector<DLTensor> input_views = views_of(inputs), output_views = views_of(outputs);
   loaded.session.run(input_views, output_views);
-  const Json kernels = Json::parse(loaded.model->manifest().notes)["kernels"];
+  Json kernels = arguments.kernels ? survey_kernels(loaded, inputs) : Json::array();
   std::vector<std::vector<double>> by_kernel(kernels.size());
   if (arguments.kernels) {
     loaded.session.observe([&](const KernelEvent& event) {
@@ -113,12 +153,9 @@ Json time_call(Loaded& loaded, const std::vector<Array>& inputs, const Arguments
               {"p50_ms", percentile(50)},
               {"p90_ms", percentile(90)},
               {"p99_ms", percentile(99)}};
-  for (size_t i = 0; arguments.kernels && i < kernels.size(); ++i) {
-    result["kernels"].push_back({{"kernel", i},
-                                 {"calls", kernels[i]["calls"]},
-                                 {"p50_ms", 1e3 * median(by_kernel[i])},
-                                 {"template", kernels[i]["template"]},
-                                 {"summary", kernels[i]["summary"]}});
+  for (size_t i = 0; i < kernels.size(); ++i) {
+    kernels[i]["p50_ms"] = 1e3 * median(by_kernel[i]);
+    if (kernels[i]["calls"] > 0) result["kernels"].push_back(kernels[i]);
   }
   return result;
 }
@@ -126,14 +163,17 @@ Json time_call(Loaded& loaded, const std::vector<Array>& inputs, const Arguments
 std::string milliseconds(const Json& value) { return fmt::format("{:.3f}", value.get<double>()); }
 
 void print_kernel_times(const Json& result) {
-  std::vector<Row> rows{{"kernel", "calls", "ms", "share", "template", "operators"}};
+  std::vector<Row> rows{{"kernel", "calls", "ms", "share", "GFLOP/s", "GB/s", "template", "operators", "variant"}};
   for (const Json& kernel : result["kernels"]) {
+    double time = kernel["p50_ms"];
+    auto rate = [&](const char* figure) { return fmt::format("{:.1f}", kernel[figure].get<double>() / time / 1e6); };
     rows.push_back({kernel["kernel"].dump(), kernel["calls"].dump(), milliseconds(kernel["p50_ms"]),
-                    fmt::format("{:.1f}%", 100 * kernel["p50_ms"].get<double>() / result["p50_ms"].get<double>()),
-                    kernel["template"], kernel["summary"]});
+                    fmt::format("{:.1f}%", 100 * time / result["p50_ms"].get<double>()), rate("operations"),
+                    rate("bytes"), kernel["template"], kernel["summary"],
+                    join(kernel["variants"].get<std::vector<std::string>>(), "; ")});
   }
   fmt::print("\n{}\n", result["shape"].get<Bindings>());
-  print_table(">>>><<", rows, "  ");
+  print_table(">>>>>><<<", rows, "  ");
 }
 
 }  // namespace

@@ -49,7 +49,11 @@ Dim scratch_bytes(const Build& build, size_t routine) {
   std::set<Dim> needs;
   for (const KernelCall& call : build.program.routines[routine].calls) {
     for (const auto& choice : build.implementations[call.kernel].variants) {
-      needs.insert(in_call(choice.second.scratch, build.program.kernels[call.kernel], call));
+      auto add = [&](const Variant& variant) {
+        needs.insert(in_call(variant.scratch, build.program.kernels[call.kernel], call));
+      };
+      add(choice.second);
+      std::ranges::for_each(choice.second.shortcuts, add);
     }
   }
   const Facts& facts = build.program.routines[routine].signature.facts;

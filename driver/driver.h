@@ -46,6 +46,8 @@ struct Options {
   /// "host", "avx2" or "avx512".
   std::string target = "host";
   std::string precision = "f32";
+  /// Rules out algorithms that save multiplications, and so round differently.
+  bool classic = false;
   /// Passes of one's own, which run after the built-in patterns are recognized.
   std::vector<Pass> passes{};
   /// Templates of one's own, which are tried before the built-in ones.

@@ -106,6 +106,10 @@ Json describe_kernel(const Pipeline& pipeline, size_t index, const std::optional
     }
   }
   json["feature"] = feature_text(pipeline.program, index, space);
+  json["cost"] = {{"sizes", map(kernel.sizes, &Symbol::name)},
+                  {"operations", to_string(kernel.work())},
+                  {"bytes", to_string(kernel.traffic())},
+                  {"feature", to_string(space.feature)}};
   json["unbounded"] = unbounded_dims(pipeline.program, index);
   json["schedule"] = dispatch ? "log" : "default";
   json["variants"] = map(dispatch.value_or(Dispatch{{feature_range(kernel, space).high, space.initial()}}),

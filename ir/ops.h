@@ -159,7 +159,7 @@ struct PackWeights {
   Formula operator()(Sizes& sizes, const Formula& weights) const;
 };
 
-/// `matmul` by a packed matrix that had `columns` columns.
+/// `matmul` by a packed matrix that had `columns` columns, and may be stored in a narrower type.
 struct PackedMatMul {
   static constexpr std::string_view name = "packed_matmul";
   int64_t columns = 0;
@@ -208,7 +208,11 @@ struct PackedConv {
   Window window;
   Shape size;
   int64_t columns = 0;
-  static void fields(auto& op, auto&& f) { Window::fields(op.window, f), f("size", op.size), f("columns", op.columns); }
+  /// If not 0, the matrices' rows go through the window for this many channels at a time.
+  int64_t block = 0;
+  static void fields(auto& op, auto&& f) {
+    Window::fields(op.window, f), f("size", op.size), f("columns", op.columns), f("block", op.block);
+  }
   Formula operator()(Sizes& sizes, const Formula& x, const Formula& panels) const;
 };
 

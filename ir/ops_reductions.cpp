@@ -104,7 +104,9 @@ Formula PackedMatMul::operator()(Sizes& sizes, const Formula& a, const Formula& 
   if (panels.rank() != 3 || columns < 0) fail("it needs packed weights and a number of columns");
   const Dim& width = panels.dim(2);
   sizes.require(at_most(columns, panels.dim(0) * width));
-  auto unpacked = [&](const Dim& row, const Dim& column) { return panels(column / width, row, column % width); };
+  auto unpacked = [&](const Dim& row, const Dim& column) {
+    return cast(a.dtype(), panels(column / width, row, column % width));
+  };
   return product_of(sizes, a, compute({panels.dim(1), columns}, unpacked));
 }
 

@@ -104,13 +104,15 @@ Formula PackedConv::operator()(Sizes& sizes, const Formula& x, const Formula& pa
   if (panels.rank() != 4 || columns < 0) fail("it needs packed weights and a number of columns");
   Slider slider(sizes, x, window, size, false);
   const Dim &groups = panels.dim(0), &width = panels.dim(3);
-  Shape patch = joined(size, {x.dim(1) / groups});
+  Dim channels = x.dim(1) / groups, run = block > 0 ? block : channels;
+  if (block > 0) sizes.same(channels % block, 0);
+  Shape patch = joined({block > 0 ? channels / block : 1}, joined(size, {run}));
   sizes.same(panels.dim(2), product(patch));
   sizes.require(at_most(columns, panels.dim(1) * width));
   return compute(joined({x.dim(0), groups, columns}, slider.positions()), [&](const Index& index) {
     return reduce(Prim::add, patch, [&](const Index& r) {
-      Index leading{index[0], index[1] * patch.back() + r.back()};
-      return slider.read(leading, part(index, 3), part(r, 0, -1), literal(x.dtype(), 0.0)) *
+      Index leading{index[0], index[1] * channels + r[0] * run + r.back()};
+      return slider.read(leading, part(index, 3), part(r, 1, -1), literal(x.dtype(), 0.0)) *
              panels(index[1], index[2] / width, flatten(r, patch), index[2] % width);
     });
   });

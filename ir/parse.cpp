@@ -286,4 +286,6 @@ Module parse(std::string_view text, const std::string& source) {
   return module;
 }
 
+Dim parse_dim(std::string_view text) { return Lexer(text, "<dim>").dim(Dim::symbol); }
+
 }  // namespace gamut

@@ -3,11 +3,14 @@
 #include <gamut/support/functional.h>
 
 #include <numeric>
+#include <ranges>
 
 namespace gamut {
 
 std::string Kernel::structure() const {
-  return fmt::format("inputs [{}]\n{}strides {}\n", join(inputs), stages, strides);
+  return fmt::format("inputs [{}]\n{}{}strides {}\n", join(inputs),
+                     learned.empty() ? "" : fmt::format("learned [{}], balanced [{}]\n", join(learned), join(balanced)),
+                     stages, strides);
 }
 
 Dim Kernel::work() const {
@@ -25,6 +28,30 @@ Dim Kernel::work() const {
     total = total + steps * std::max<int64_t>(operations, 1);
   }
   return total;
+}
+
+Dim Kernel::traffic() const {
+  std::map<std::string, Dim> read;
+  for (const Stage& stage : stages) {
+    Index loops = stage.axes();
+    if (stage.reduces()) loops.append_range(stage.body()->dims);
+    for (const Expr& load : find_all(stage.body(), Expr::Kind::load)) {
+      if (!argument_position(load->name)) continue;
+      Substitution first, last;
+      Dim reads = 1;
+      for (const Dim& loop : loops) {
+        first.emplace(loop, 0);
+        last.emplace(loop, loop.extent() - 1);
+        if (depends_on(load, loop)) reads = reads * loop.extent();
+      }
+      Dim start = substitute(load->dims[0], first), span = substitute(load->dims[0], last) - start;
+      // Windows overlap, and a lookup may go anywhere.
+      Dim elements = has_variables(start) ? product(map(loops, &Dim::extent)) : min(reads, max(span, -span) + 1);
+      read.emplace(load->name, elements * byte_size(load.dtype()));
+    }
+  }
+  return std::ranges::fold_left(std::views::values(read), product(output().shape()) * byte_size(output().dtype()),
+                                std::plus());
 }
 
 Dim MemoryPlan::bytes() const { return std::accumulate(slots.begin(), slots.end(), Dim(0)); }

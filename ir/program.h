@@ -20,12 +20,18 @@ struct Kernel {
   std::vector<Symbol> sizes;
   /// The operators that it computes, for people.
   std::string summary;
+  /// The inputs that hold dense, learned-looking constants, with which a product may round as a fast algorithm does.
+  std::vector<size_t> learned{};
+  /// Those of them that are packed matrices, with rows and columns all of about one size.
+  std::vector<size_t> balanced{};
 
   const Formula& output() const { return stages.back().formula; }
   /// What it computes, as text. Kernels with equal structure are interchangeable.
   std::string structure() const;
   /// A rough count of arithmetic operations.
   Dim work() const;
+  /// Roughly how many bytes it reads and writes, counting each once.
+  Dim traffic() const;
 };
 
 struct Buffer {

@@ -14,6 +14,8 @@ struct Target {
   int64_t vector_registers = 0;
   /// For one core.
   int64_t l2_bytes = 0;
+  /// Whether additions have pipes of their own, beside those that multiply and add.
+  bool spare_adders = false;
 
   int64_t lanes(DType dtype) const { return vector_bytes / byte_size(dtype); }
 };

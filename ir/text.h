@@ -17,4 +17,7 @@ std::string print(const Module& module, bool with_data = true);
 /// Errors give `source`, the line and the column.
 Module parse(std::string_view text, const std::string& source = "<text>");
 
+/// The reverse of `to_string`, for a dim with no loop variables.
+Dim parse_dim(std::string_view text);
+
 }  // namespace gamut

@@ -1,4 +1,5 @@
 #include <gamut/ir/builder.h>
+#include <gamut/passes/internal/weights.h>
 #include <gamut/passes/passes.h>
 
 #include <utility>
@@ -28,7 +29,41 @@ Tensor repeat_channels(Tensor x, int64_t times) {
 Tensor pack_product(Tensor product, int64_t lanes) {
   Tensor weights = product.arg(1);
   if (!weights.constant() || weights.rank() != 2 || weights.dim(1).offset() < lanes) return product;
+  weights = product.builder().constant(narrowest(*weights.constant()));
   return call(ops::PackedMatMul{weights.dim(1).offset()}, {product.arg(0), call(ops::PackWeights{lanes}, {weights})});
+}
+
+bool packs_transpose_of(const Array& panels, const Array& table) {
+  int64_t rows = table.shape()[0], depth = table.shape()[1], width = panels.shape()[2];
+  if (panels.shape()[1] != depth || panels.shape()[0] != (rows + width - 1) / width) return false;
+  for (int64_t row = 0; row < rows; ++row) {
+    for (int64_t i = 0, start = row / width * depth * width + row % width; i < depth; ++i) {
+      if (convert(panels.at(start + i * width), panels.dtype(), table.dtype()) != table.at(row * depth + i))
+        return false;
+    }
+  }
+  return true;
+}
+
+/// A language model often multiplies by the transpose of its embeddings. Those can then be looked up in the panels.
+Function share_tied_tables(const Function& function) {
+  return rewrite(function, [&](Tensor value) {
+    const Array* table = value.is(ops::Gather::name) ? value.arg(0).constant() : nullptr;
+    if (!table || table->shape().size() != 2) return value;
+    for (const Node& node : function.nodes) {
+      if (node.op.name != ops::PackedMatMul::name) continue;
+      const Node& panels = function.nodes[node.args[1]];
+      if (panels.kind != Node::Kind::constant || !packs_transpose_of(panels.data, *table)) continue;
+      const Dim& width = panels.type.shape[2];
+      Builder& builder = value.builder();
+      Tensor view = builder.custom({builder.constant(panels.data)}, [&](Sizes&, std::span<const Formula> args) {
+        return compute(value.arg(0).shape(),
+                       [&](const Dim& row, const Dim& i) { return args[0](row / width, i, row % width); });
+      });
+      return cast(value.dtype(), call(value.node().op, {view, value.arg(1)}));
+    }
+    return value;
+  });
 }
 
 Tensor pack_convolution(Tensor value, ops::Conv conv, int64_t lanes) {
@@ -48,10 +83,16 @@ Tensor pack_convolution(Tensor value, ops::Conv conv, int64_t lanes) {
   if (conv.window.pads != no_pads) x = call(ops::Pad{std::exchange(conv.window.pads, no_pads)}, {x});
   x = channels_last(x);
   Shape size(weights.shape().begin() + 2, weights.shape().end());
-  Tensor grouped = reshape(weights, {conv.groups, columns, weights.dim(1), product(size)});
-  Tensor matrices = reshape(transpose(grouped, {0, 3, 2, 1}), {conv.groups, product(size) * weights.dim(1), columns});
+  // Winograd's transform reads all the taps of a channel at once. Far apart, they would share one set of the cache.
+  constexpr int64_t few_channels = 16;
+  bool blocked = size == Shape{3, 3} && conv.window.strides == Axes{1, 1} && weights.dim(1) % few_channels == 0;
+  Shape channels = blocked ? Shape{weights.dim(1) / few_channels, few_channels} : Shape{1, weights.dim(1)};
+  Tensor grouped = reshape(weights, {conv.groups, columns, channels[0], channels[1], product(size)});
+  Tensor matrices =
+      reshape(transpose(grouped, {0, 2, 4, 3, 1}), {conv.groups, product(size) * weights.dim(1), columns});
   Tensor panels = call(ops::PackWeights{std::min(lanes, columns)}, {matrices});
-  return reshape(call(ops::PackedConv{conv.window, size, columns}, {x, panels}), value.shape());
+  return reshape(call(ops::PackedConv{conv.window, size, columns, blocked ? few_channels : 0}, {x, panels}),
+                 value.shape());
 }
 
 }  // namespace
@@ -63,7 +104,7 @@ Function pack_weights(const Function& function, const Target& target) {
     if (value.is(ops::Pool::name)) return call(value.node().op, {channels_last(value.arg(0))});
     return value.is(ops::MatMul::name) ? pack_product(value, lanes) : value;
   });
-  return fold_constants(eliminate_common_subexpressions(packed));
+  return share_tied_tables(fold_constants(eliminate_common_subexpressions(packed)));
 }
 
 Function transpose_biases(const Function& function) {

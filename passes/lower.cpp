@@ -192,6 +192,7 @@ class Lowering {
         kernel.inputs = map(inliner.inputs(), [&](size_t buffer) { return routine_.buffers[buffer].type.dtype; });
         kernel.summary =
             calls.empty() ? "copy" : join(calls, " ", [&](NodeId call) { return function_.nodes[call].op.name; });
+        pools_.judge_weights(kernel, routine_, inliner.inputs());
         add_kernel_call(
             {pools_.add(kernel), sizes, inliner.inputs(), *output, piece.offset, origin, failure, when, facts_});
       }
@@ -343,9 +344,9 @@ class Lowering {
 
 }  // namespace
 
-Program lower(const Module& module) {
+Program lower(const Module& module, Algorithms algorithms) {
   Program program;
-  Pools pools(program);
+  Pools pools(program, algorithms);
   for (const Function& function : module.functions) {
     Routine routine{{function.name, function.facts, function.typical, function.inputs}};
     Lowering(function, pools, routine, nullptr).lower_whole();

@@ -49,7 +49,8 @@ NB_MODULE(_compiler, module) {  // NOLINT(performance-unnecessary-value-param): 
       .def_rw("ranges", &Options::ranges)
       .def_rw("threads", &Options::threads)
       .def_rw("target", &Options::target)
-      .def_rw("precision", &Options::precision);
+      .def_rw("precision", &Options::precision)
+      .def_rw("classic", &Options::classic);
 
   using Unlocked = nb::call_guard<nb::gil_scoped_release>;
   module.def("tune", tune_model, Unlocked());

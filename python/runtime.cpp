@@ -7,8 +7,9 @@
 #include <nanobind/stl/filesystem.h>
 #include <nanobind/stl/string.h>
 
-#include <cstdlib>
 #include <numeric>
+
+#include "output_memory.h"
 
 namespace gamut {
 namespace {
@@ -48,21 +49,33 @@ DLTensor view_of(const DenseArray& array) {
   return view;
 }
 
+/// What an array owns. It may outlive its session.
+struct Loan {
+  OutputMemory::Block block;
+  std::weak_ptr<OutputMemory> lender;
+
+  static void end(void* pointer) noexcept {
+    std::unique_ptr<Loan> loan(static_cast<Loan*>(pointer));
+    if (auto lender = loan->lender.lock()) lender->give_back(std::move(loan->block));
+  }
+};
+
 /// An array, and its memory.
-std::pair<nb::object, std::span<char>> new_array(const TensorInfo& output, std::span<const int64_t> shape) {
-  constexpr size_t alignment = 64;
+std::pair<nb::object, std::span<char>> new_array(const TensorInfo& output, std::span<const int64_t> shape,
+                                                 const std::shared_ptr<OutputMemory>& memory) {
   std::vector<size_t> extents(shape.begin(), shape.end());
   size_t bytes =
       std::accumulate(extents.begin(), extents.end(), static_cast<size_t>(byte_size(output.dtype)), std::multiplies());
-  void* data = std::aligned_alloc(alignment, (bytes / alignment + 1) * alignment);
+  OutputMemory::Block block = memory->take(bytes);
+  char* data = block.data.get();
   if (!data) fail("out of memory for the {} bytes of output '{}'", bytes, output.name);
-  nb::capsule owner(data, [](void* memory) noexcept { std::free(memory); });
+  nb::capsule owner(new Loan{std::move(block), memory}, Loan::end);
   DLDataType dtype = to_dlpack(output.dtype == DType::bf16 ? DType::u16 : output.dtype);
   nb::object array = nb::ndarray<nb::numpy>(data, extents.size(), extents.data(), owner, nullptr,
                                             {dtype.code, dtype.bits, dtype.lanes})
                          .cast();
   if (output.dtype == DType::bf16) array = array.attr("view")(numpy_bfloat16());
-  return {array, {static_cast<char*>(data), bytes}};
+  return {array, {data, bytes}};
 }
 
 /// A loaded model with as many C++ sessions as it has had calls at once. The GIL guards the idle ones.
@@ -82,9 +95,10 @@ class PythonSession {
     nb::dict results;
     Lease lease(*this);
     lease.session.plan(inputs);
+    output_memory_->start_call();
     auto add_result = [&](size_t i) {
       const TensorInfo& output = function_.outputs[i];
-      auto [array, memory] = new_array(output, lease.session.output_shape(i));
+      auto [array, memory] = new_array(output, lease.session.output_shape(i), output_memory_);
       results[nb::cast(output.name)] = array;
       return memory;
     };
@@ -153,6 +167,7 @@ class PythonSession {
   std::shared_ptr<const Model> model_;
   SessionOptions options_;
   std::vector<Session> idle_;
+  std::shared_ptr<OutputMemory> output_memory_ = std::make_shared<OutputMemory>();
   const FunctionInfo& function_;
 };
 

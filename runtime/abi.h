@@ -38,8 +38,10 @@ using Request = int32_t (*)(Worker*, void* const* pointers, const int64_t* sizes
 struct Services {
   /// Calls `function` once, as the kernel call with the number `call`.
   void (*launch)(Worker*, HostFunction function, void* const* pointers, const int64_t* sizes, int64_t call);
-  /// Calls `function` for each task below `count`, on any threads.
-  void (*parallel)(Worker*, HostFunction function, void* const* pointers, const int64_t* sizes, int64_t count);
+  /// Calls `function` for each task below `count`, on any threads. Gives 1 if any reported a spoiled result, or 0.
+  int64_t (*parallel)(Worker*, HostFunction function, void* const* pointers, const int64_t* sizes, int64_t count);
+  /// Says whether the task's result is spoiled. Gives 0.
+  int32_t (*report)(Worker*, int32_t spoiled);
   /// A kernel's scratch memory.
   void* (*allocate)(Worker*, size_t bytes);
   void (*release)(Worker*, void* memory);

@@ -5,6 +5,7 @@
 #include <sched.h>
 
 #include <array>
+#include <fstream>
 
 namespace gamut {
 
@@ -23,6 +24,9 @@ std::string host_isa() {
   fail("this CPU has no AVX2, which gamut needs");
 }
 
+// CPUID has no bit for this. It holds for every Zen, and no earlier CPU of AMD's has these instructions.
+bool cpu_has_spare_adders() { return __builtin_cpu_is("amd") && __builtin_cpu_supports("sha"); }
+
 std::string cpu_name() {
   constexpr unsigned first_brand_leaf = 0x80000002;
   std::array<unsigned, 13> words{};
@@ -39,9 +43,32 @@ std::string cpu_name() {
                      (id >> 4 & 0xf) | (id >> 12 & 0xf0));
 }
 
+int cores_in_quota(const std::filesystem::path& root) {
+  int64_t cores = INT32_MAX;
+  std::ifstream memberships(root / "proc/self/cgroup");
+  // Each line is number:controllers:path. Every group on that path may set a limit.
+  for (std::string line; std::getline(memberships, line);) {
+    std::filesystem::path group = line.substr(line.find(':', line.find(':') + 1) + 1);
+    for (bool top = false; !top; group = group.parent_path()) {
+      top = !group.has_relative_path();
+      int64_t quota = 0, period = 0;
+      if (line.starts_with("0::")) {
+        std::ifstream(root / "sys/fs/cgroup" / group.relative_path() / "cpu.max") >> quota >> period;
+      } else if (line.contains(":cpu,") || line.contains(":cpu:")) {
+        std::filesystem::path folder = root / "sys/fs/cgroup/cpu" / group.relative_path();
+        std::ifstream(folder / "cpu.cfs_quota_us") >> quota;
+        std::ifstream(folder / "cpu.cfs_period_us") >> period;
+      }
+      if (quota > 0 && period > 0) cores = std::min(cores, (quota + period - 1) / period);
+    }
+  }
+  return static_cast<int>(cores);
+}
+
 int available_cores() {
+  static const int quota = cores_in_quota("/");
   cpu_set_t allowed;
-  return sched_getaffinity(0, sizeof allowed, &allowed) == 0 ? CPU_COUNT(&allowed) : 1;
+  return std::min(sched_getaffinity(0, sizeof allowed, &allowed) == 0 ? CPU_COUNT(&allowed) : 1, quota);
 }
 
 int thread_count(int requested) {

@@ -71,6 +71,10 @@ class Validator {
     loop_named(loops_, prefetch.loop);
     if (!argument_position(prefetch.input)) fail("only an input can be prefetched");
   }
+  void operator()(Loosen /*loosen*/) const {}
+  void operator()(Watch /*watch*/) const {
+    if (stage_.formula.dtype() != f32 || stage_.reduces()) fail("only a stage of f32 with no reduction can be watched");
+  }
 
  private:
   const Stage& stage_;
@@ -78,12 +82,12 @@ class Validator {
   Loops loops_;
 };
 
-std::span<const Step> steps_of(const Schedule& schedule, const Stage& stage) {
-  auto found = schedule.find(stage.name);
+}  // namespace
+
+std::span<const Step> steps_of(const Schedule& schedule, const std::string& stage) {
+  auto found = schedule.find(stage);
   return found == schedule.end() ? std::span<const Step>() : found->second;
 }
-
-}  // namespace
 
 void validate(const Stages& stages, const Schedule& schedule) {
   for (const auto& entry : schedule) {
@@ -94,7 +98,7 @@ void validate(const Stages& stages, const Schedule& schedule) {
   std::map<std::string, Loops> consumers;
   for (const Stage& stage : std::views::reverse(stages)) {
     Validator validator(stage, consumers);
-    for (const Step& step : steps_of(schedule, stage)) {
+    for (const Step& step : steps_of(schedule, stage.name)) {
       try {
         std::visit(validator, step);
       } catch (const Error& error) {
@@ -115,7 +119,7 @@ Stages clamp_padded_axes(Stages stages, const Schedule& schedule) {
         const auto* split = std::get_if<Split>(&step);
         return split && split->tail == Tail::pad && split->loop == axis.name();
       };
-      if (read_padded.contains({stage.name, i}) || std::ranges::any_of(steps_of(schedule, stage), pads)) {
+      if (read_padded.contains({stage.name, i}) || std::ranges::any_of(steps_of(schedule, stage.name), pads)) {
         clamps.emplace(axis, min(axis, axis.extent() - 1));
       }
     }
@@ -143,7 +147,9 @@ std::string to_string(const Step& step) {
                   [](const Vectorize& s) { return "vectorize " + s.loop; },
                   [](const ComputeAt& s) { return fmt::format("compute at {} {}", s.stage, s.loop); },
                   [](const StoreInnermost& s) { return fmt::format("store {} innermost", s.axis); },
-                  [](const Prefetch& s) { return fmt::format("prefetch {}[{}] in {}", s.input, s.index, s.loop); }};
+                  [](const Prefetch& s) { return fmt::format("prefetch {}[{}] in {}", s.input, s.index, s.loop); },
+                  [](Loosen) { return std::string("loosen"); },
+                  [](Watch) { return std::string("watch"); }};
   return std::visit(show, step);
 }
 

@@ -2,6 +2,7 @@
 
 #include <gamut/ir/stages.h>
 
+#include <algorithm>
 #include <string>
 #include <variant>
 #include <vector>
@@ -52,11 +53,25 @@ struct Prefetch {
   Dim index;
 };
 
-using Step = std::variant<Split, Reorder, Unroll, Vectorize, ComputeAt, StoreInnermost, Prefetch>;
+/// Lets the stage's sums and products be fused and regrouped.
+struct Loosen {};
+
+/// If the stage, of f32, gets a NaN or an infinity, the shortcut that it is part of does not count.
+struct Watch {};
+
+using Step = std::variant<Split, Reorder, Unroll, Vectorize, ComputeAt, StoreInnermost, Prefetch, Loosen, Watch>;
 
 /// The steps for each stage, by name. A stage starts with a loop for each axis, then one for each reduced variable,
 /// and is computed before its consumers start.
 using Schedule = std::map<std::string, std::vector<Step>>;
+
+std::span<const Step> steps_of(const Schedule& schedule, const std::string& stage);
+
+template <class Kind>
+bool has_step(const Schedule& schedule, const std::string& stage) {
+  return std::ranges::any_of(steps_of(schedule, stage),
+                             [](const Step& step) { return std::holds_alternative<Kind>(step); });
+}
 
 /// Fails, naming the step and the fix, unless every step is legal.
 void validate(const Stages& stages, const Schedule& schedule);

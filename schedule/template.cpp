@@ -19,6 +19,7 @@ bool Space::contains(const Knobs& settings) const {
 Space space_for(const Kernel& kernel, const Target& target, std::span<const Template> extra) {
   std::vector<Template> all(extra.begin(), extra.end());
   all.append_range(std::to_array<Template>({{"attention", match_attention},
+                                            {"winograd", match_winograd},
                                             {"matmul", match_matmul},
                                             {"window", match_window},
                                             {"elementwise", match_elementwise},

@@ -28,6 +28,13 @@ Dim threads() { return Dim::symbol("threads"); }
 Dim box_start(size_t axis) { return Dim::symbol(fmt::format("start{}", axis)); }
 Dim box_length(size_t axis) { return Dim::symbol(fmt::format("length{}", axis)); }
 
+Facts facts_of(const Kernel& kernel) {
+  Facts facts;
+  for (const Symbol& size : kernel.sizes) facts.declare(size);
+  facts.declare({.name = threads().name(), .bounds = {.low = 1}});
+  return facts;
+}
+
 std::string Nest::description() const {
   std::string spans =
       join(box, ", ", [](const Span& span) { return fmt::format("{} + [0, {})", span.origin, span.extent); });
@@ -36,11 +43,11 @@ std::string Nest::description() const {
 }
 
 Nest make_nest(const Kernel& kernel, const Variant& variant, const std::vector<size_t>& levels) {
-  Nest nest{variant.stages, kernel.strides, kernel.inputs, map(kernel.sizes, &Symbol::name)};
+  Nest nest{variant.stages, variant.strides_in(kernel), kernel.inputs, map(kernel.sizes, &Symbol::name)};
   std::vector<int64_t> tiles;
   for (size_t axis = 0; axis < levels.size(); ++axis) {
     const Cut& cut = variant.cuts[axis];
-    const Dim& extent = kernel.output().axes.at(axis).extent();
+    const Dim& extent = variant.stages.back().axes().at(axis).extent();
     check_cut(cut, extent);
     tiles.push_back(cut.tiles[levels[axis]]);
     nest.parameters.append_range(std::array{box_start(axis).name(), box_length(axis).name()});

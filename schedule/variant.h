@@ -30,6 +30,9 @@ struct Cut {
 /// The number of threads of the running session.
 Dim threads();
 
+/// What is known of the kernel's sizes, and of `threads()`.
+Facts facts_of(const Kernel& kernel);
+
 /// One way to run a kernel.
 struct Variant {
   /// The kernel's stages, or others with the same result.
@@ -40,6 +43,14 @@ struct Variant {
   std::function<Schedule(const std::vector<int64_t>& tiles)> schedule;
   /// The most that one thread's stages take, in bytes. If it is too little, calls allocate the rest.
   Dim scratch{};
+  /// Where the output's elements go, if it has other axes than the kernel's.
+  Shape strides{};
+  /// The first of these whose `when` holds runs in this one's place, or before it if a watched stage is not finite.
+  std::vector<Variant> shortcuts{};
+  /// Of a shortcut, over the kernel's sizes.
+  Condition when{};
+
+  const Shape& strides_in(const Kernel& kernel) const { return strides.empty() ? kernel.strides : strides; }
 };
 
 /// Serial code for a box of a kernel's output: what one compiled object holds.

@@ -2,6 +2,7 @@
 #include <gamut/codegen/internal/halide_scalars.h>
 #include <gamut/codegen/internal/llvm_object.h>
 #include <gamut/codegen/internal/transposing_store.h>
+#include <gamut/codegen/internal/watch.h>
 #include <gamut/support/files.h>
 #include <gamut/support/format.h>
 #include <gamut/support/functional.h>
@@ -19,7 +20,19 @@ using Kind = Expr::Kind;
 /// The values of symbols and variables, by name.
 using Scope = std::map<std::string, H::Expr>;
 
+/// For a dim that is a % b: a / b.
+const Atom* remainder_quotient(const Dim& dim) {
+  for (const Term& term : dim.terms()) {
+    const Atom& last = *term.factors.back();
+    if (last.kind == Atom::Kind::quotient && dim == last.a % last.b) return &last;
+  }
+  return nullptr;
+}
 H::Expr lower_dim(const Dim& dim, const Scope& scope, H::Type type = H::Int(32)) {
+  // Halide can bound a remainder only if it is written as one.
+  if (const Atom* quotient = remainder_quotient(dim); quotient && quotient->b.is_constant()) {
+    return lower_dim(quotient->a, scope, type) % lower_dim(quotient->b, scope, type);
+  }
   auto lower_atom = [&](const Atom& atom) {
     if (atom.is_leaf()) return H::cast(type, scope.at(atom.name));
     H::Expr a = lower_dim(atom.a, scope, type), b = lower_dim(atom.b, scope, type);
@@ -83,7 +96,7 @@ class Finisher : public I::IRMutator {
     Scope outside = scope_;
     scope_[name] = I::Variable::make(H::Int(32), loop->name);
     I::Stmt body = mutate(loop->body);
-    for (const Step& step : nest_.schedule.contains(stage) ? nest_.schedule.at(stage) : std::vector<Step>()) {
+    for (const Step& step : steps_of(nest_.schedule, stage)) {
       const auto* prefetch = std::get_if<Prefetch>(&step);
       if (prefetch && prefetch->loop == name) body = I::Block::make(lower_prefetch(*prefetch), body);
     }
@@ -105,11 +118,22 @@ class Finisher : public I::IRMutator {
   Scope scope_;
 };
 
+/// A lowering pass that is a function of the whole statement.
+class WholePass : public I::IRMutator {
+ public:
+  explicit WholePass(std::function<I::Stmt(const I::Stmt&)> change) : change_(std::move(change)) {}
+  using I::IRMutator::mutate;
+  I::Stmt mutate(const I::Stmt& whole) override { return change_(whole); }
+
+ private:
+  std::function<I::Stmt(const I::Stmt&)> change_;
+};
+
 /// A stage as a Halide function, with its loops by name.
 struct Definition {
   H::Func func;
   bool reduces = false;
-  /// Whether it was summed with Halide's fast arithmetic.
+  /// Whether it was computed with Halide's fast arithmetic.
   bool fast = false;
   std::map<std::string, H::VarOrRVar> loops{};
 
@@ -148,8 +172,10 @@ class Translator {
           .set_stride(lower_dim(nest_.strides[axis], parameters_));
     }
     H::Pipeline pipeline(out);
-    Finisher finisher(nest_, parameters_);
-    pipeline.add_custom_lowering_pass(&finisher, [] {});
+    WholePass finish([&](const I::Stmt& whole) {
+      return Finisher(nest_, parameters_).mutate(with_watch(whole, nest_.schedule, zero_));
+    });
+    pipeline.add_custom_lowering_pass(&finish, [] {});
     H::Module module = pipeline.compile_to_module(arguments_, symbol, target, H::LinkageType::External);
     module.set_any_strict_float(true);
     return module;
@@ -159,7 +185,8 @@ class Translator {
   using Known = std::unordered_map<const ExprNode*, H::Expr>;
 
   void define(const Stage& stage) {
-    Definition definition{H::Func(stage.name), stage.reduces()};
+    loose_ = has_step<Loosen>(nest_.schedule, stage.name);
+    Definition definition{H::Func(stage.name), stage.reduces(), loose_};
     Scope scope = parameters_;
     // Halide lists axes innermost first.
     std::vector<H::Var> axes;
@@ -194,9 +221,11 @@ class Translator {
     Known known;
     const Expr& term = reduction->args[0];
     H::Expr so_far = func(axes), next;
-    definition.fast = reduction->prim == Prim::add && term.is(Prim::mul) && is_float(term.dtype());
-    if (definition.fast) {
+    if (reduction->prim == Prim::add && term.is(Prim::mul) && is_float(term.dtype())) {
+      definition.fast = true;
       next = so_far + lower(term->args[0], scope, known) * lower(term->args[1], scope, known);
+    } else if (loose_ && reduction->prim == Prim::add && is_float(term.dtype())) {
+      next = so_far + lower(term, scope, known);
     } else {
       next = scalars_.apply(reduction->prim, std::array{so_far, lower(term, scope, known)});
     }
@@ -218,6 +247,11 @@ class Translator {
       case Kind::index: return lower_dim(expr->dims[0], scope, H::Int(64));
       case Kind::load: return lower_load(expr, scope);
       case Kind::prim: {
+        if (loose_ && is_float(expr.dtype())) {
+          if (expr.is(Prim::add)) return operand(expr->args[0]) + operand(expr->args[1]);
+          if (expr.is(Prim::sub)) return operand(expr->args[0]) - operand(expr->args[1]);
+          if (expr.is(Prim::mul)) return operand(expr->args[0]) * operand(expr->args[1]);
+        }
         std::optional<Dim> margin = padding_margin(expr);
         if (!margin) return scalars_.apply(expr->prim, map(expr->args, operand));
         // A mask made by a shift costs one broadcast. One made from a comparison costs five instructions.
@@ -249,15 +283,14 @@ class Translator {
     }
     const Definition& source = definitions_.at(load->name);
     H::Expr value = source.func(index);
-    return source.fast ? scalars_.opaque(value) : value;
+    return source.fast && !loose_ ? scalars_.opaque(value) : value;
   }
 
   void schedule(const Stage& stage) {
     Definition& definition = definitions_.at(stage.name);
     definition.func.compute_root();
     if (definition.reduces) definition.func.update().unscheduled();
-    if (!nest_.schedule.contains(stage.name)) return;
-    for (const Step& step : nest_.schedule.at(stage.name)) {
+    for (const Step& step : steps_of(nest_.schedule, stage.name)) {
       std::visit([&](const auto& one) { apply(definition, one); }, step);
     }
   }
@@ -304,7 +337,7 @@ class Translator {
     stage.func.compute_at(H::LoopLevel(consumer.func, consumer.loops.at(at.loop)));
   }
 
-  static void apply(Definition& /*stage*/, const Prefetch& /*prefetch*/) {}  // left to the finisher
+  static void apply(Definition& /*stage*/, const auto& /*step*/) {}  // the others change no loop
 
   const Nest& nest_;
   H::Param<uint32_t> zero_{"opaque_zero"};
@@ -313,6 +346,8 @@ class Translator {
   std::vector<H::Argument> arguments_;
   Scope parameters_;
   std::map<std::string, Definition> definitions_;
+  /// Of the stage that is being defined.
+  bool loose_ = false;
 };
 
 H::Target halide_target(const Target& target) {

@@ -29,6 +29,7 @@ class Emitter {
   void define_thunks() {
     define_thunk("halide_malloc", offsetof(abi::Services, allocate), pointer_, int64_);
     define_thunk("halide_free", offsetof(abi::Services, release), void_, pointer_);
+    define_thunk("gamut_report", offsetof(abi::Services, report), int32_, int32_);
   }
 
   void define(const Function& function) {
@@ -95,8 +96,13 @@ class Emitter {
 
   void operator()(const Invoke& invoke) {
     Value array = pack(invoke.pointers, invoke.sizes);
-    call_service(invoke.parallel ? offsetof(abi::Services, parallel) : offsetof(abi::Services, launch), void_,
-                 {host_function(invoke.function), array, word(array, invoke.pointers.size()), integer(invoke.number)});
+    std::vector<Value> args{host_function(invoke.function), array, word(array, invoke.pointers.size()),
+                            integer(invoke.number)};
+    if (invoke.parallel) {
+      set(spoiled().name(), call_service(offsetof(abi::Services, parallel), int64_, args));
+    } else {
+      call_service(offsetof(abi::Services, launch), void_, args);
+    }
   }
 
   void operator()(const CallNest& nest) {

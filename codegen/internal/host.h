@@ -76,6 +76,9 @@ struct Invoke {
   Dim number;
 };
 
+/// After a parallel `Invoke`: 1 if a watched stage was not finite, and otherwise 0.
+inline Dim spoiled() { return Dim::symbol("spoiled"); }
+
 /// Calls a compiled nest, whose output is the last pointer.
 struct CallNest {
   std::string symbol;
@@ -97,7 +100,7 @@ struct Function {
   int32_t overflow_status = 0;
 };
 
-/// An object file with these functions, and those that nests call for scratch memory.
+/// An object file with these functions, and those through which nests reach the runtime.
 std::string compile(const std::vector<Function>& functions);
 
 }  // namespace gamut::host

@@ -28,11 +28,11 @@ std::vector<std::string> own_sizes(const Kernel& kernel) {
 
 /// The output's axes in order of stride. With tasks numbered so, each thread writes one stretch of memory, and
 /// mostly the same one from kernel to kernel.
-std::vector<size_t> innermost_first(const Kernel& kernel) {
+std::vector<size_t> innermost_first(const Kernel& kernel, const Shape& strides) {
   Bindings sizes;
   for (const Symbol& size : kernel.sizes) sizes[size.name] = 2;
   std::multimap<int64_t, size_t> by_stride;
-  for (size_t axis = kernel.strides.size(); axis-- > 0;) by_stride.emplace(evaluate(kernel.strides[axis], sizes), axis);
+  for (size_t axis = strides.size(); axis-- > 0;) by_stride.emplace(evaluate(strides[axis], sizes), axis);
   return map(by_stride, [](const auto& entry) { return entry.second; });
 }
 
@@ -40,7 +40,7 @@ std::vector<size_t> innermost_first(const Kernel& kernel) {
 class VariantLauncher {
  public:
   VariantLauncher(HostProgram& program, const Kernel& kernel, const Variant& variant)
-      : program_(program), kernel_(kernel), variant_(variant), shape_(kernel.output().shape()) {
+      : program_(program), kernel_(kernel), variant_(variant), shape_(variant.stages.back().formula.shape()) {
     if (variant.cuts.size() != shape_.size()) fail("a variant needs one cut for each of its {} axes", shape_.size());
   }
 
@@ -48,7 +48,7 @@ class VariantLauncher {
     Block launch;
     host::Function task{task_name, own_sizes(kernel_)};
     Dim tasks = 1, rest = Dim::symbol("task");
-    for (size_t axis : innermost_first(kernel_)) {
+    for (size_t axis : innermost_first(kernel_, variant_.strides_in(kernel_))) {
       const Cut& cut = variant_.cuts[axis];
       if (!cut.block) {
         tasks = tasks * positive(shape_[axis]);
@@ -113,7 +113,7 @@ class VariantLauncher {
       origin.push_back(named("origin", axis));
       call.parameters.append_range(std::array{origin.back() / variant_.cuts[axis].alignment, box_length(axis)});
     }
-    call.pointers.back().offset = dot(origin, kernel_.strides) * byte_size(kernel_.output().dtype());
+    call.pointers.back().offset = dot(origin, variant_.strides_in(kernel_)) * byte_size(kernel_.output().dtype());
     program_.nests.emplace(call.symbol, std::move(nest));
     return call;
   }
@@ -124,6 +124,19 @@ class VariantLauncher {
   Shape shape_;
 };
 
+Block launch(HostProgram& program, const Kernel& kernel, const Variant& variant, const std::string& name) {
+  Block plain = VariantLauncher(program, kernel, variant).start(name);
+  if (variant.shortcuts.empty()) return plain;
+  Block quick{Let{spoiled().name(), 1}};
+  for (size_t i = variant.shortcuts.size(); i-- > 0;) {
+    const Variant& shortcut = variant.shortcuts[i];
+    if (facts_of(kernel).refutes(shortcut.when)) continue;
+    quick = {If{shortcut.when, launch(program, kernel, shortcut, fmt::format("{}_{}", name, i)), quick}};
+  }
+  quick.emplace_back(If{at_most(1, spoiled()), plain, {}});
+  return quick;
+}
+
 }  // namespace
 
 std::string launcher_name(size_t kernel) { return fmt::format("kernel_{}", kernel); }
@@ -132,7 +145,7 @@ void add_launcher(HostProgram& program, size_t index, const Kernel& kernel, cons
   Block body;
   for (size_t i = implementation.variants.size(); i-- > 0;) {
     const auto& [up_to, variant] = implementation.variants[i];
-    Block start = VariantLauncher(program, kernel, variant).start(fmt::format("{}_task_{}", launcher_name(index), i));
+    Block start = launch(program, kernel, variant, fmt::format("{}_task_{}", launcher_name(index), i));
     body = body.empty() ? start : Block{If{at_most(implementation.feature, up_to), start, body}};
   }
   program.functions.push_back({launcher_name(index), own_sizes(kernel), body});

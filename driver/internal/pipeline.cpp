@@ -11,13 +11,17 @@ Target resolve_target(const Options& options) {
   if (options.precision != "f32") {
     fail("the precision '{}' is not supported; the precisions are: f32", options.precision);
   }
-  return target_named(options.target == "host" ? host_isa() : options.target);
+  if (options.target != "host") return target_named(options.target);
+  Target host = target_named(host_isa());
+  host.spare_adders = cpu_has_spare_adders();
+  return host;
 }
 
 Pipeline::Pipeline(Module module, const Options& given)
     : options(given),
       target(resolve_target(options)),
-      program(lower(run_passes(std::move(module), standard_passes(target, options.passes)))),
+      program(lower(run_passes(std::move(module), standard_passes(target, options.passes)),
+                    options.classic ? Algorithms::classic : Algorithms::fast)),
       spaces(map(program.kernels, [&](const Kernel& kernel) { return space_for(kernel, target, options.templates); })) {
 }
 

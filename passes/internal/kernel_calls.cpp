@@ -1,4 +1,5 @@
 #include <gamut/passes/internal/kernel_calls.h>
+#include <gamut/passes/internal/weights.h>
 #include <gamut/support/error.h>
 
 namespace gamut {
@@ -18,6 +19,18 @@ size_t Pools::add(const Array& constant) {
   auto [entry, first] = constants_.emplace(constant.reshaped({constant.size()}), program_.constants.size());
   if (first) program_.constants.push_back(entry->first);
   return entry->second;
+}
+
+void Pools::judge_weights(Kernel& kernel, const Routine& routine, const std::vector<size_t>& buffers) const {
+  if (algorithms_ == Algorithms::classic || !kernel.stages.front().reduces()) return;
+  for (size_t i = 0; i < buffers.size(); ++i) {
+    const Buffer& buffer = routine.buffers[buffers[i]];
+    if (buffer.kind != Buffer::Kind::constant) continue;
+    Array weights = program_.constants[buffer.index].reshaped(evaluate(buffer.type.shape, {}));
+    if (!looks_learned(weights)) continue;
+    kernel.learned.push_back(i);
+    if (is_balanced(weights)) kernel.balanced.push_back(i);
+  }
 }
 
 Expr Inliner::element(NodeId id, const Index& index) {

@@ -2,6 +2,7 @@
 
 #include <gamut/ir/program.h>
 #include <gamut/passes/internal/fusion.h>
+#include <gamut/passes/lower.h>
 
 #include <set>
 #include <unordered_map>
@@ -11,13 +12,16 @@ namespace gamut {
 /// The kernels and constants of a program, each kept once.
 class Pools {
  public:
-  explicit Pools(Program& program) : program_(program) {}
+  Pools(Program& program, Algorithms algorithms) : program_(program), algorithms_(algorithms) {}
   size_t add(const Kernel& kernel);
   size_t add(const Array& constant);
   const Kernel& kernel(size_t index) const { return program_.kernels[index]; }
+  /// Notes in `kernel` what the weights among these buffers, its inputs, allow.
+  void judge_weights(Kernel& kernel, const Routine& routine, const std::vector<size_t>& buffers) const;
 
  private:
   Program& program_;
+  Algorithms algorithms_;
   std::map<std::string, size_t> kernels_;
   std::unordered_map<Array, size_t, Array::Hash> constants_;
 };

@@ -43,26 +43,6 @@ Work merge_loops(Work work) {
   return work;
 }
 
-/// Makes one loop of neighbours that only one factor of a product varies along, such as the pixels of a convolution,
-/// even at the cost of a division for each row. Rows then fill register tiles whatever the sizes are.
-Work merge_rows(Work work) {
-  std::vector<Expr> sums = find_all(work.body, Kind::reduce);
-  if (sums.size() != 1 || work.axes.empty() || !sums[0]->args[0].is(Prim::mul)) return work;
-  const std::vector<Expr>& factors = sums[0]->args[0]->args;
-  if (depends_on(factors[0], work.axes.back()) || !depends_on(factors[1], work.axes.back())) return work;
-  for (size_t inner = work.axes.size() - 1; inner-- > 1;) {
-    Dim i = work.axes[inner - 1], j = work.axes[inner], merged = Dim::fresh_variable(i.extent() * j.extent());
-    if (depends_on(factors[1], i) || depends_on(factors[1], j) ||
-        !reversible({work.position}, {{i, 0}, {j, merged}}, {{merged, i * j.extent() + j}})) {
-      continue;
-    }
-    work = work.substituted({{i, merged / j.extent()}, {j, merged % j.extent()}});
-    work.axes[inner] = merged;
-    work.axes.erase(work.axes.begin() + static_cast<int64_t>(inner) - 1);
-  }
-  return work;
-}
-
 Expr merge_reduction_loops(const Expr& body) {
   return transform(body, [](const Expr& node) {
     if (!node.is(Kind::reduce) || node->dims.size() < 2) return node;
@@ -118,7 +98,7 @@ MadeKernel make_kernel(const Formula& formula, const Shape& strides, const Facts
   Formula simple = simplify(formula, facts);
   Work work{simple.axes, merge_reduction_loops(simple.body), facts.simplify(dot(formula.axes, strides))};
   std::erase_if(work.axes, [](const Dim& axis) { return axis.extent() == 1; });
-  work = merge_rows(merge_loops(work));
+  work = merge_loops(work);
   if (work.axes.empty()) {
     work.axes = {Dim::fresh_variable(1)};
     work.position = work.axes[0];

@@ -25,7 +25,9 @@ def _call(command: str, model: Path, flags: Flags, **settings: object) -> Any:
         )
     except (TypeError, AttributeError) as error:
         raise Error(f"a range has the wrong form, as in dims={{'seq': (1, 128, 512)}}: {error}") from error
-    for name, value in (settings | {name: flags.get(name) for name in ("threads", "target", "precision")}).items():
+    for name, value in (
+        settings | {name: flags.get(name) for name in ("threads", "target", "precision", "classic")}
+    ).items():
         try:
             if value is not None:
                 setattr(options, name, value)

@@ -38,7 +38,7 @@ void run_tasks(Pool& pool, int64_t count, const Task& task) {
 }  // namespace
 
 Crew::Crew(int threads, Cells& cells) : cells_(cells), pool_(std::make_unique<Pool>(threads)) {
-  static constexpr abi::Services services{launch, parallel, allocate, release, builtin, reserve, swap, copy};
+  static constexpr abi::Services services{launch, parallel, report, allocate, release, builtin, reserve, swap, copy};
   members_.assign(threads, Member{{&services}, this});
 }
 
@@ -65,12 +65,18 @@ void Crew::launch(abi::Worker* worker, abi::HostFunction function, void* const* 
             pointers, sizes + 1});
 }
 
-void Crew::parallel(abi::Worker* worker, abi::HostFunction function, void* const* pointers, const int64_t* sizes,
-                    int64_t count) {
+int64_t Crew::parallel(abi::Worker* worker, abi::HostFunction function, void* const* pointers, const int64_t* sizes,
+                       int64_t count) {
   Crew& crew = *static_cast<Member*>(worker)->crew;
   run_tasks(*crew.pool_, count, [=, members = crew.members_.data()](int thread, int64_t index) {
     function(members + thread, pointers, sizes, index);
   });
+  return crew.spoiled_ && crew.spoiled_.exchange(false) ? 1 : 0;
+}
+
+int32_t Crew::report(abi::Worker* worker, int32_t spoiled) {
+  if (spoiled != 0) static_cast<Member*>(worker)->crew->spoiled_ = true;
+  return 0;
 }
 
 int32_t Crew::builtin(abi::Worker* worker, void* const* pointers, const int64_t* sizes) {

@@ -32,8 +32,9 @@ class Crew {
 
   static void launch(abi::Worker* worker, abi::HostFunction function, void* const* pointers, const int64_t* sizes,
                      int64_t call);
-  static void parallel(abi::Worker* worker, abi::HostFunction function, void* const* pointers, const int64_t* sizes,
-                       int64_t count);
+  static int32_t report(abi::Worker* worker, int32_t spoiled);
+  static int64_t parallel(abi::Worker* worker, abi::HostFunction function, void* const* pointers, const int64_t* sizes,
+                          int64_t count);
   static void* allocate(abi::Worker* worker, size_t bytes);
   static void release(abi::Worker* worker, void* memory);
   static int32_t builtin(abi::Worker* worker, void* const* pointers, const int64_t* sizes);
@@ -43,6 +44,7 @@ class Crew {
 
   Cells& cells_;
   std::vector<Member> members_;
+  std::atomic<bool> spoiled_ = false;
   std::unique_ptr<Pool> pool_;
 };
 

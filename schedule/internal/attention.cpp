@@ -21,11 +21,6 @@ struct Attention {
   Schedule schedule(const Variant& variant, const std::vector<int64_t>& tiles) const;
 };
 
-int64_t largest_divisor(int64_t number, int64_t limit) {
-  while (number % limit != 0) --limit;
-  return limit;
-}
-
 Variant Attention::variant(const Knobs& knobs) const {
   Facts facts = facts_of(kernel);
   Variant result{kernel.stages, std::vector<Cut>(axes().size(), {.block = 1}), {}};

@@ -23,12 +23,12 @@ struct Matmul {
     });
   }
 
-  /// Enough that a step needs fewer loads than multiplications, and one more if that saves a narrow tile that would be
-  /// much of the work.
+  /// Three make the fewest loads in a step. With few columns, a narrow tile at the end would be much of the work.
   int64_t usual_vectors() const {
     int64_t usual = std::max<int64_t>(registers / 10, 2), all = column().extent().constant().value_or(0) / lanes;
     constexpr int64_t many = 16;
-    if (all % usual == 0 || all > many) return usual;
+    if (all > many) return 3;
+    if (all % usual == 0) return usual;
     return all % (usual + 1) == 0 ? usual + 1 : usual;
   }
 
@@ -39,7 +39,7 @@ struct Matmul {
 
 Variant Matmul::variant(const Knobs& knobs) const {
   Facts facts = facts_of(kernel);
-  Variant result{kernel.stages, std::vector<Cut>(axes().size(), {.block = 1}), {}};
+  Variant result{kernel.stages, std::vector<Cut>(axes().size(), {.block = 1}), {}, {}, kernel.strides};
   Cut& columns = result.cuts.back() = vector_cut(facts, column().extent(), knobs.at("vectors") * lanes, lanes);
   int64_t width = columns.tiles.front(), vectors = (width + lanes - 1) / lanes;
   columns.block = width * knobs.at("block_tiles");
@@ -112,11 +112,12 @@ std::vector<Step> Matmul::prefetches(const Cut& columns, int64_t width, const Kn
   Dim depth = product(extents), step = flatten(map(map(loops, &Dim::name), Dim::symbol), extents);
   Dim first = box_start(axes().size() - 1) * columns.alignment + Dim::symbol("column_tile") * width;
   Dim early = step + min(knobs.at("ahead"), depth), wraps = positive(early - depth + 1);
+  Expr weights = input_loads(right).front();
   std::vector<Step> steps;
   auto fetch = [&](const Dim& at_column, const Dim& at_step) {
     Substitution at{{column(), at_column}, {loops.back(), at_step}};
     for (const Dim& loop : loops) at.emplace(loop, 0);
-    steps.emplace_back(Prefetch{loops.back().name(), right->name, substitute(right->dims[0], at)});
+    steps.emplace_back(Prefetch{loops.back().name(), weights->name, substitute(weights->dims[0], at)});
   };
   for (int64_t offset = 0; offset < width && early != step; offset += lanes) {
     fetch(first + offset + wraps * width, early - wraps * depth);
@@ -125,9 +126,32 @@ std::vector<Step> Matmul::prefetches(const Cut& columns, int64_t width, const Kn
   return steps;
 }
 
+/// Makes one axis of neighbours that `right` does not vary along, such as the pixels of a convolution, even at the cost
+/// of a division for each row. Rows then fill register tiles whatever the sizes are.
+Kernel with_merged_rows(Kernel kernel, const Expr& right) {
+  for (size_t inner = kernel.strides.size() - 1; inner-- > 1;) {
+    Index axes = kernel.output().axes;
+    Dim i = axes[inner - 1], j = axes[inner];
+    if (depends_on(right, i) || depends_on(right, j) ||
+        kernel.strides[inner - 1] != kernel.strides[inner] * j.extent()) {
+      continue;
+    }
+    Dim merged = axes[inner] = Dim::variable(j.name(), i.extent() * j.extent());
+    axes.erase(axes.begin() + static_cast<int64_t>(inner) - 1);
+    kernel.strides.erase(kernel.strides.begin() + static_cast<int64_t>(inner) - 1);
+    for (Stage& stage : kernel.stages) {
+      stage.formula = {axes, transform(substitute(stage.body(), {{i, merged / j.extent()}, {j, merged % j.extent()}}),
+                                       [&](const Expr& node) {
+                                         return is_stage_load(node) ? load(node->name, node.dtype(), axes) : node;
+                                       })};
+    }
+  }
+  return kernel;
+}
+
 }  // namespace
 
-std::optional<Space> match_matmul(const Kernel& kernel, const Target& target) {
+std::optional<Factors> factors_of(const Kernel& kernel) {
   if (kernel.stages.size() != 2) return std::nullopt;
   const Stage& sum = kernel.stages.front();
   const Index& axes = kernel.output().axes;
@@ -138,13 +162,23 @@ std::optional<Space> match_matmul(const Kernel& kernel, const Target& target) {
   bool first_varies = depends_on(factors[0], axes.back());
   if (first_varies == depends_on(factors[1], axes.back())) return std::nullopt;
 
-  Matmul matmul{kernel, lanes_for(kernel, target), target.vector_registers, factors[first_varies ? 0 : 1]};
+  return Factors{factors[first_varies ? 1 : 0], factors[first_varies ? 0 : 1]};
+}
+
+std::optional<Space> match_matmul(const Kernel& given, const Target& target) {
+  std::optional<Factors> factors = factors_of(given);
+  if (!factors) return std::nullopt;
+  const Kernel kernel = with_merged_rows(given, factors->right);
+  const Stage& sum = kernel.stages.front();
+  const Index& axes = kernel.output().axes;
+  Matmul matmul{kernel, lanes_for(kernel, target), target.vector_registers, factors->right};
   for (size_t axis = 0; axis + 1 < axes.size(); ++axis) {
     if (!depends_on(matmul.right, axes[axis])) matmul.row_axis = axis;
   }
   if (!matmul.row_axis && !matmul.right_is_contiguous()) return std::nullopt;
 
-  // The machine model: three quarters of the registers accumulate, and a block of `left` takes up to half of L2.
+  // The machine model: three quarters of the registers accumulate, and a block of `left` takes half of L2,
+  // or more if it would otherwise be too short to pay for reading the weights again.
   constexpr int64_t depth_if_unknown = 512;
   int64_t depth = product(map(sum.body()->dims, &Dim::extent)).constant().value_or(depth_if_unknown);
   int64_t registers = target.vector_registers;
@@ -154,28 +188,40 @@ std::optional<Space> match_matmul(const Kernel& kernel, const Target& target) {
     knobs.push_back(knob_near("accumulators", {registers / 2, registers * 5 / 8, registers * 3 / 4, registers * 7 / 8},
                               registers * 3 / 4));
     knobs.push_back(knob_near("block_rows", {32, 64, 128, 256, 512, 1024},
-                              target.l2_bytes / 2 / (depth * byte_size(sum.formula.dtype()))));
+                              std::max<int64_t>(target.l2_bytes / 2 / (depth * byte_size(sum.formula.dtype())), 128)));
   }
   if (matmul.row_axis && matmul.right_is_contiguous()) knobs.push_back({"rows_first", {0, 1}, 0});
   auto is_own_loop = [&](const Dim& axis) { return axis == axes.back() || !depends_on(matmul.right, axis); };
-  if (matmul.row_axis && matmul.right.is(Expr::Kind::load) && matmul.right_is_contiguous() &&
-      axes.back().extent().is_constant() && std::ranges::all_of(axes, is_own_loop)) {
+  if (matmul.row_axis && input_loads(matmul.right).size() == 1 && find_all(matmul.right, Expr::Kind::pick).empty() &&
+      matmul.right_is_contiguous() && axes.back().extent().is_constant() && std::ranges::all_of(axes, is_own_loop)) {
     knobs.append_range(std::array{Knob{"ahead", {0, 64, 128}, 64}, Knob{"spread", {0, 1}, 1}});
+  }
+  Factors merged = factors_of(kernel).value_or(*factors);
+  if (can_pair(kernel, merged, matmul.lanes)) {
+    // With 16 registers, a tile is so small that its loads take the time that the adders save.
+    knobs.append_range(std::array{Knob{"paired", {0, 2, 3}, target.spare_adders && registers > 16 ? 2 : 0},
+                                  Knob{"paired_rows", {32, 64, 128, 256}, 128}});
   }
   Dim feature = matmul.rows().is_constant() ? product(kernel.output().shape()) : matmul.rows();
   // With few rows to share a transposed copy of `right`, plain dot products may be quicker.
   std::optional<Space> dots;
   std::vector<int64_t> awkward;
   auto along_depth = [&](const Expr& factor) { return contiguous_along(factor, sum.body()->dims.back()); };
-  if (!matmul.right_is_contiguous() && std::ranges::all_of(factors, along_depth)) {
+  if (!matmul.right_is_contiguous() && along_depth(factors->left) && along_depth(factors->right)) {
     constexpr int64_t few = 4;
-    dots = match_rows(kernel, target);
+    dots = match_rows(given, target);
     awkward = {matmul.lanes - 1, matmul.lanes + 1, matmul.lanes * 3 / 2 + 1, matmul.lanes * 2 + 1};
     knobs.push_back({"dots", {0, 1}, facts_of(kernel).bounds(matmul.rows()).high <= few ? 1 : 0});
   }
   return Space{knobs, feature,
                [=](const Knobs& settings) {
-                 return dots && settings.at("dots") != 0 ? dots->make(dots->initial()) : matmul.variant(settings);
+                 if (dots && settings.at("dots") != 0) return dots->make(dots->initial());
+                 Variant variant = matmul.variant(settings);
+                 if (settings.contains("paired") && settings.at("paired") != 0) {
+                   variant.shortcuts = {
+                       paired_shortcut(kernel, merged, target, settings.at("paired"), settings.at("paired_rows"))};
+                 }
+                 return variant;
                },
                awkward};
 }

@@ -11,6 +11,8 @@ std::optional<Space> match_attention(const Kernel& kernel, const Target& target)
 /// One sum of products, in register tiles, with any pointwise work after it. A convolution is one, with a row for each
 /// pixel.
 std::optional<Space> match_matmul(const Kernel& kernel, const Target& target);
+/// A 3x3 convolution with learned weights, with a quarter of the multiplications wherever the image is large enough.
+std::optional<Space> match_winograd(const Kernel& kernel, const Target& target);
 /// A depthwise convolution or a pool, with channels innermost.
 std::optional<Space> match_window(const Kernel& kernel, const Target& target);
 /// No reduction.
@@ -22,16 +24,30 @@ std::optional<Space> match_rows(const Kernel& kernel, const Target& target);
 
 // What they share.
 
+struct Factors {
+  Expr left, right;
+};
+/// If the kernel is one sum of products for each output, in which only `right` varies along the last axis.
+std::optional<Factors> factors_of(const Kernel& kernel);
+
+/// Whether `kernel`, with rows merged, is a product that `paired_shortcut` takes.
+bool can_pair(const Kernel& kernel, const Factors& factors, int64_t lanes);
+/// The product with two multiplications for every three terms, in tiles of `vectors` across.
+Variant paired_shortcut(const Kernel& kernel, const Factors& factors, const Target& target, int64_t vectors,
+                        int64_t block_rows);
+
+inline bool is_stage_load(const Expr& expr) { return expr.is(Expr::Kind::load) && !argument_position(expr->name); }
 /// How far `index` moves when `variable` goes up by one, apart from any division or clamp of it.
 Dim stride_along(const Dim& index, const Dim& variable);
 /// The loads of the kernel's inputs in `expr`.
 std::vector<Expr> input_loads(const Expr& expr);
 /// Whether some input is read contiguously as `variable` goes up.
 bool contiguous_along(const Expr& expr, const Dim& variable);
-Facts facts_of(const Kernel& kernel);
+
 /// How many of the widest of the kernel's results fit in a vector.
 int64_t lanes_for(const Kernel& kernel, const Target& target);
 
+int64_t largest_divisor(int64_t number, int64_t limit);
 /// A knob that starts at the largest of `values` that is not above `wanted`.
 Knob knob_near(std::string name, std::vector<int64_t> values, int64_t wanted);
 
@@ -61,6 +77,13 @@ std::vector<Step> register_tile(const Stage& stage, std::optional<ComputeAt> at,
 /// For a stage that copies `width` elements of `across`, which its input has with a stride, to where they are adjacent.
 std::vector<Step> transposing_tile(const Stage& stage, const ComputeAt& at, const std::string& across, int64_t width,
                                    int64_t lanes);
+
+/// Rewrites reductions so that each lane of a few vectors has its own partial result, which a tree then combines. The
+/// stages that this adds end in an axis named "lane".
+Stages split_into_lanes(const Stages& stages, int64_t lanes, int64_t vectors);
+
+/// One of `choices`, which costs nothing where `place` is unrolled.
+Expr choose(const Dim& place, const std::vector<Expr>& choices);
 
 /// The bytes of the stages other than the output, if each holds `held[name]` of an axis so named and all of any other.
 Dim scratch_for(const Stages& stages, const std::map<std::string, Dim>& held);

@@ -19,13 +19,6 @@ bool contiguous_along(const Expr& expr, const Dim& variable) {
                              [&](const Expr& load) { return stride_along(load->dims[0], variable) == 1; });
 }
 
-Facts facts_of(const Kernel& kernel) {
-  Facts facts;
-  for (const Symbol& size : kernel.sizes) facts.declare(size);
-  facts.declare({.name = threads().name(), .bounds = {.low = 1}});
-  return facts;
-}
-
 int64_t lanes_for(const Kernel& kernel, const Target& target) {
   int64_t lanes = target.lanes(f32);
   for (const Stage& stage : kernel.stages) lanes = std::min(lanes, target.lanes(stage.formula.dtype()));
@@ -35,6 +28,11 @@ int64_t lanes_for(const Kernel& kernel, const Target& target) {
 Knob knob_near(std::string name, std::vector<int64_t> values, int64_t wanted) {
   int64_t initial = *std::prev(std::upper_bound(values.begin() + 1, values.end(), wanted));
   return {std::move(name), std::move(values), initial};
+}
+
+int64_t largest_divisor(int64_t number, int64_t limit) {
+  while (number % limit != 0) --limit;
+  return limit;
 }
 
 Knob grain_knob() {
@@ -138,6 +136,12 @@ std::vector<Step> transposing_tile(const Stage& stage, const ComputeAt& at, cons
           Vectorize{"lane"},
           Unroll{across},
           Reorder{order}};
+}
+
+Expr choose(const Dim& place, const std::vector<Expr>& choices) {
+  Expr chosen = choices.back();
+  for (int64_t i = std::ssize(choices) - 1; i-- > 0;) chosen = select(below(i, place), chosen, choices[i]);
+  return chosen;
 }
 
 Dim scratch_for(const Stages& stages, const std::map<std::string, Dim>& held) {

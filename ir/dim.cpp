@@ -262,6 +262,14 @@ Division divide_terms(const Dim& whole, const Dim& divisor) {
   return {{0, std::move(quotient)}, {0, std::move(rest)}};
 }
 
+const Atom* remainder_quotient(const Dim& dim) {
+  for (const Term& term : dim.terms()) {
+    const Atom& last = *term.factors.back();
+    if (last.kind == Kind::quotient && dim == last.a % last.b) return &last;
+  }
+  return nullptr;
+}
+
 Dim transform(const Dim& dim, const std::function<Dim(const Dim&)>& replace) {
   return map_atoms(dim, [&](const Dim& atom) {
     Dim rebuilt = with_operands(atom, [&](const Dim& operand) { return transform(operand, replace); });
@@ -355,11 +363,8 @@ Index unflatten(const Dim& offset, const Shape& shape) {
 }
 
 std::string to_string(const Dim& dim) {
-  for (const Term& term : dim.terms()) {
-    const Atom& last = *term.factors.back();
-    if (last.kind == Kind::quotient && dim == last.a % last.b) {
-      return fmt::format("{} % {}", operand_text(last.a), operand_text(last.b));
-    }
+  if (const Atom* quotient = remainder_quotient(dim)) {
+    return fmt::format("{} % {}", operand_text(quotient->a), operand_text(quotient->b));
   }
   std::string text;
   auto add = [&](int64_t coefficient, const std::string& factors) {

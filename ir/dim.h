@@ -106,6 +106,9 @@ struct Division {
 };
 Division divide_terms(const Dim& whole, const Dim& divisor);
 
+/// If `dim` is a % b, the atom a / b, and otherwise null.
+const Atom* remainder_quotient(const Dim& dim);
+
 /// Rebuilds `dim` from the inside out. `replace` sees each atom after its operands were rebuilt.
 Dim transform(const Dim& dim, const std::function<Dim(const Dim& atom)>& replace);
 /// Replaces atoms all at once. What is put in is not searched again.

@@ -14,7 +14,7 @@ std::string host_isa();
 bool cpu_has_spare_adders();
 /// The maker's name for it, with its family and model.
 std::string cpu_name();
-/// How many cores this process may use.
+/// How many cores this process may use, by its affinity and its quota.
 int available_cores();
 /// How many cores' worth of time its control groups allow it, rounded up, going by the files under `root`.
 int cores_in_quota(const std::filesystem::path& root);

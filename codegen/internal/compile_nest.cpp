@@ -20,14 +20,6 @@ using Kind = Expr::Kind;
 /// The values of symbols and variables, by name.
 using Scope = std::map<std::string, H::Expr>;
 
-/// For a dim that is a % b: a / b.
-const Atom* remainder_quotient(const Dim& dim) {
-  for (const Term& term : dim.terms()) {
-    const Atom& last = *term.factors.back();
-    if (last.kind == Atom::Kind::quotient && dim == last.a % last.b) return &last;
-  }
-  return nullptr;
-}
 H::Expr lower_dim(const Dim& dim, const Scope& scope, H::Type type = H::Int(32)) {
   // Halide can bound a remainder only if it is written as one.
   if (const Atom* quotient = remainder_quotient(dim); quotient && quotient->b.is_constant()) {

@@ -57,8 +57,8 @@ bool is_balanced(const Array& panels) {
   while (std::ssize(of_columns) > columns - width + 1 && of_columns.back() == 0) of_columns.pop_back();
   double mean = std::ranges::fold_left(of_rows, 0.0, std::plus()) / static_cast<double>(rows);
   // A small row matters more: if it meets an outlier, every output has an error as many times larger.
-  constexpr double row_ratio = 5, column_ratio = 12;
-  return std::ranges::min(of_rows) * row_ratio * row_ratio > mean &&
+  constexpr double row_ratio = 5, column_ratio = 12, least_mean = 1e-24;
+  return mean > least_mean && std::ranges::min(of_rows) * row_ratio * row_ratio > mean &&
          std::ranges::min(of_columns) * column_ratio * column_ratio > mean;
 }
 

@@ -8,7 +8,8 @@ namespace gamut {
 /// permutation or a blur, are often exact, and a fast algorithm would lose that.
 bool looks_learned(const Array& weights);
 
-/// Whether `panels`, [..., panels, rows, width], pack a matrix with no row or column far smaller than the rest.
+/// Whether `panels`, [..., panels, rows, width], pack a matrix with no row or column far smaller than the rest,
+/// and with elements whose products do not underflow.
 bool is_balanced(const Array& panels);
 
 /// f32 `weights` as bf16 or f16 if that changes none of them, and otherwise as they are.

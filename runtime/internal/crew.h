@@ -5,6 +5,7 @@
 #include <gamut/runtime/internal/pool.h>
 #include <gamut/runtime/session.h>
 
+#include <atomic>
 #include <vector>
 
 namespace gamut {

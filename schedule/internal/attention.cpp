@@ -11,30 +11,111 @@ struct Attention {
   int64_t lanes, accumulators;
   /// The factor of the dot products that holds the queries.
   Expr queries;
+  Expr keys, values;
 
   const Index& axes() const { return kernel.output().axes; }
   size_t query_axis() const { return axes().size() - 2; }
   const Dim& query() const { return axes()[query_axis()]; }
   const Dim& feature() const { return axes().back(); }
 
-  Variant variant(const Knobs& knobs) const;
+  const Stage& dots() const { return kernel.stages.front(); }
+  const Stage& mix() const { return *find_named(kernel.stages, "mix"); }
+  const Dim& key() const { return dots().axes().back(); }
+  /// The widest part of the features that divides them evenly and takes at most this many vectors.
+  int64_t feature_width(int64_t vectors) const {
+    int64_t features = feature().extent().offset();
+    return features % lanes == 0 ? lanes * largest_divisor(features / lanes, vectors)
+                                 : largest_divisor(features, lanes);
+  }
+
+  Variant with_shortcuts(const Knobs& knobs) const;
+  Variant variant(const Knobs& knobs, bool gathers) const;
+  Variant by_single_queries() const;
   Schedule schedule(const Variant& variant, const std::vector<int64_t>& tiles) const;
 };
 
-Variant Attention::variant(const Knobs& knobs) const {
+/// Gives a factor of the stage `user` a stage of its own, over those of the user's loops that it varies along.
+void stage_factor(Stages& stages, const Stage& user, const Expr& factor, const std::string& name) {
+  Index used = user.axes();
+  used.append_range(user.body()->dims);
+  std::erase_if(used, [&](const Dim& variable) { return !depends_on(factor, variable); });
+  stage_out(stages, user.name, factor, used, name);
+}
+
+Variant Attention::with_shortcuts(const Knobs& knobs) const {
+  Variant result = variant(knobs, false);
+  const Dim& depth = dots().body()->dims.back();
+  if (!contiguous_along(keys, depth) || !contiguous_along(values, feature()) || depth.extent() % lanes != 0 ||
+      feature().extent() % lanes != 0) {
+    return result;
+  }
+  result.shortcuts.emplace_back(by_single_queries()).when = at_most(query().extent(), lanes / 4 + 1);
+  // Rows that lie among those of other heads fall in few sets of the cache, and evict each other between tiles.
+  constexpr int64_t many = 192;
+  auto is_spread = [&](const Expr& read) {
+    return stride_along(read->dims[0], key()).constant() > 2 * depth.extent().offset();
+  };
+  if (knobs.at("gather") != 0 && std::ranges::any_of(input_loads(keys), is_spread)) {
+    result.shortcuts.emplace_back(variant(knobs, true)).when = at_most(many, min(query().extent(), key().extent()));
+  }
+  return result;
+}
+
+/// With too few queries for a vector, as in decoding, vectors run along the features and the keys.
+Variant Attention::by_single_queries() const {
+  Variant result{{}, std::vector<Cut>(axes().size(), {.block = 1}), {}};
+  result.cuts.back() = {};
+  grow_blocks(result.cuts, kernel, default_grain / 4);
+  Schedule schedule;
+  std::map<std::string, Dim> held;
+  for (const Dim& axis : std::span(axes()).first(axes().size() - 1)) held[axis.name()] = 1;
+  int64_t width = feature_width(accumulators * 2 / 3);
+  for (const Stage& whole : kernel.stages) {
+    bool is_dots = whole.name == dots().name;
+    for (const Stage& stage :
+         whole.name == mix().name ? Stages{whole} : split_into_lanes({whole}, lanes, is_dots ? 1 : 2)) {
+      result.stages.push_back(stage);
+      std::vector<Step>& steps = schedule[stage.name];
+      const Dim& last = stage.axes().back();
+      ComputeAt at =
+          is_dots && stage.name != whole.name ? ComputeAt{whole.name, key().name()} : ComputeAt{"out", query().name()};
+      if (stage.name == "out") {
+        steps = {Split{last.name(), "feature_tile", "feature", width, Tail::exact}};
+        vectorize(steps, "feature", width, lanes);
+      } else if (stage.name == mix().name) {
+        steps = register_tile(stage, ComputeAt{"out", "feature_tile"}, "", last.name(), width, lanes);
+      } else if (last.name() == "lane") {
+        steps = register_tile(stage, at, "", last.name(), last.extent().offset(), lanes);
+      } else {
+        steps = {at};
+        if (!is_dots && last != query()) vectorize_guarded(steps, last.name(), lanes);
+      }
+    }
+  }
+  result.scratch = scratch_for(result.stages, held);
+  result.schedule = [=](const auto&) { return schedule; };
+  return result;
+}
+
+/// If it `gathers`, each task first copies its head's keys and values together.
+Variant Attention::variant(const Knobs& knobs, bool gathers) const {
   Facts facts = facts_of(kernel);
   Variant result{kernel.stages, std::vector<Cut>(axes().size(), {.block = 1}), {}};
-  Cut& cut = result.cuts[query_axis()] =
-      shifting_cut(facts, query().extent(), {knobs.at("vectors") * lanes, lanes, lanes / 2, lanes / 4, 1});
+  int64_t tile = knobs.at("vectors") * lanes;
+  Cut& cut = result.cuts[query_axis()] = shifting_cut(
+      facts, query().extent(),
+      gathers ? std::vector<int64_t>{tile, 1} : std::vector<int64_t>{tile, lanes, lanes / 2, lanes / 4, 1});
   cut.block = cut.tiles.front() * clamp(query().extent() / (threads() * cut.tiles.front()), 1, knobs.at("block_tiles"));
   result.cuts.back() = {};
-  grow_blocks(result.cuts, kernel, default_grain);
-
-  const Stage& dots = kernel.stages.front();
-  Index used = dots.axes();
-  used.append_range(dots.body()->dims);
-  std::erase_if(used, [&](const Dim& variable) { return !depends_on(queries, variable); });
-  stage_out(result.stages, dots.name, queries, used, "transposed_queries");
+  if (gathers) {
+    Dim heads = product(map(std::span(axes()).first(query_axis()), &Dim::extent));
+    cut.block = ceil_div(query().extent(), ceil_div(4 * threads(), max(heads, 1)));
+    stage_factor(result.stages, dots(), keys, "gathered_keys");
+    stage_factor(result.stages, mix(), values, "gathered_values");
+  } else {
+    grow_blocks(result.cuts, kernel, default_grain);
+  }
+  stage_factor(result.stages, dots(), queries, "transposed_queries");
 
   std::map<std::string, Dim> held;
   for (const Dim& axis : std::span(axes()).first(query_axis())) held[axis.name()] = 1;
@@ -47,9 +128,7 @@ Variant Attention::variant(const Knobs& knobs) const {
 Schedule Attention::schedule(const Variant& variant, const std::vector<int64_t>& tiles) const {
   constexpr int64_t most_rows = 8;
   const std::string& q = query().name();
-  int64_t tile = tiles[query_axis()], features = feature().extent().offset();
-  int64_t width = features % lanes == 0 ? lanes * largest_divisor(features / lanes, accumulators / 6)
-                                        : largest_divisor(features, lanes);
+  int64_t tile = tiles[query_axis()], width = feature_width(accumulators / 6);
   auto rows_beside = [&](int64_t elements) {
     return std::min(accumulators / ((elements + lanes - 1) / lanes), most_rows);
   };
@@ -66,6 +145,14 @@ Schedule Attention::schedule(const Variant& variant, const std::vector<int64_t>&
     std::vector<Step>& steps = result[stage.name];
     if (stage.name == "mix") {
       steps = register_tile(stage, ComputeAt{"out", "row_tile"}, q, feature().name(), width, lanes);
+    } else if (stage.name.starts_with("gathered_")) {
+      const std::string& along = (stage.name == "gathered_keys" ? dots().body()->dims.back() : feature()).name();
+
+      steps = {StoreInnermost{along}, Split{along, "vector", "lane", lanes, Tail::exact}, Vectorize{"lane"}};
+      if (along != stage.axes().back().name())
+        steps.emplace_back(Reorder{{stage.axes().back().name(), "vector", "lane"}});
+    } else if (stage.name == "transposed_queries") {
+      steps = transposing_tile(stage, {"out", "query_tile"}, q, tile, lanes);
     } else if (stage.name == "dots") {
       steps = register_tile(stage, ComputeAt{"scores", "key_tile"}, stage.axes().back().name(), q, tile, lanes);
     } else {
@@ -99,10 +186,14 @@ std::optional<Space> match_attention(const Kernel& kernel, const Target& target)
   const std::vector<Expr>& factors = dots.body()->args[0]->args;
   if (!depends_on(factors[0], query) || depends_on(factors[1], query)) return std::nullopt;
 
-  Attention attention{kernel, lanes_for(kernel, target), target.vector_registers * 3 / 4, factors[0]};
-  return Space{{knob_near("vectors", {1, 2, 3, 4}, 2), knob_near("block_tiles", {1, 2, 4, 16}, 4)},
-               query.extent(),
-               [=](const Knobs& knobs) { return attention.variant(knobs); }};
+  if (!mix.reduces() || !mix.body()->args[0].is(Prim::mul)) return std::nullopt;
+
+  Attention attention{kernel,     lanes_for(kernel, target),   target.vector_registers * 3 / 4, factors[0],
+                      factors[1], mix.body()->args[0]->args[1]};
+  return Space{
+      {knob_near("vectors", {1, 2, 3, 4}, 2), knob_near("block_tiles", {1, 2, 4, 16}, 4), Knob{"gather", {0, 1}, 1}},
+      query.extent(),
+      [=](const Knobs& knobs) { return attention.with_shortcuts(knobs); }};
 }
 
 }  // namespace gamut

@@ -35,6 +35,8 @@ struct Matmul {
   Variant variant(const Knobs& knobs) const;
   Schedule schedule(const Variant& variant, const std::vector<int64_t>& tiles, const Knobs& knobs) const;
   std::vector<Step> prefetches(const Cut& columns, int64_t width, const Knobs& knobs) const;
+  std::vector<Step> epilogue_prefetches(const Variant& variant, const std::vector<int64_t>& tiles,
+                                        const std::string& loop) const;
 };
 
 Variant Matmul::variant(const Knobs& knobs) const {
@@ -92,6 +94,8 @@ Schedule Matmul::schedule(const Variant& variant, const std::vector<int64_t>& ti
   order.append_range(vectorize(out, "column", width, lanes));
   out.emplace_back(Reorder{order});
 
+  if (row_axis) out.append_range(epilogue_prefetches(variant, tiles, tile.loop));
+
   Schedule result{{"out", out}};
   result[sum().name] = register_tile(sum(), tile, row, column().name(), width, lanes);
   if (const Stage* panel = find_named(variant.stages, "right_panel")) {
@@ -123,6 +127,28 @@ std::vector<Step> Matmul::prefetches(const Cut& columns, int64_t width, const Kn
     fetch(first + offset + wraps * width, early - wraps * depth);
   }
   if (knobs.at("spread") != 0) fetch(first + width + min(Dim::symbol("row_tile"), width / lanes - 1) * lanes, step);
+  return steps;
+}
+
+/// A tile's part of a residual is fetched as its sum starts, since the processor cannot see that far ahead.
+std::vector<Step> Matmul::epilogue_prefetches(const Variant& variant, const std::vector<int64_t>& tiles,
+                                              const std::string& loop) const {
+  size_t down = row_axis.value_or(0), across = axes().size() - 1;
+  Substitution corner;
+  for (const Dim& axis : axes()) corner[axis] = Dim::symbol(axis.name());
+  corner[axes()[down]] = box_start(down) + Dim::symbol("row_tile") * tiles[down];
+  corner[column()] = box_start(across) * variant.cuts.back().alignment + Dim::symbol("column_tile") * tiles.back();
+  std::vector<Step> steps;
+  for (const Expr& read : input_loads(kernel.output().body)) {
+    const Dim& index = read->dims[0];
+    Dim stride = stride_along(index, axes()[down]), first = substitute(index, corner);
+    if (stride == 0 || stride_along(index, column()) != 1 || has_variables(first) || has_variables(stride)) continue;
+    for (int64_t row = 0; row < tiles[down]; ++row) {
+      for (int64_t offset = 0; offset < tiles.back(); offset += line_bytes / byte_size(read.dtype())) {
+        steps.emplace_back(Prefetch{loop, read->name, first + stride * row + offset});
+      }
+    }
+  }
   return steps;
 }
 
@@ -194,7 +220,7 @@ std::optional<Space> match_matmul(const Kernel& given, const Target& target) {
   auto is_own_loop = [&](const Dim& axis) { return axis == axes.back() || !depends_on(matmul.right, axis); };
   if (matmul.row_axis && input_loads(matmul.right).size() == 1 && find_all(matmul.right, Expr::Kind::pick).empty() &&
       matmul.right_is_contiguous() && axes.back().extent().is_constant() && std::ranges::all_of(axes, is_own_loop)) {
-    knobs.append_range(std::array{Knob{"ahead", {0, 64, 128}, 64}, Knob{"spread", {0, 1}, 1}});
+    knobs.append_range(std::array{Knob{"ahead", {0, 64, 128}, registers > 16 ? 64 : 0}, Knob{"spread", {0, 1}, 1}});
   }
   Factors merged = factors_of(kernel).value_or(*factors);
   if (can_pair(kernel, merged, matmul.lanes)) {

@@ -15,6 +15,7 @@ namespace {
 
 /// A pair and a plain product.
 constexpr int64_t step_terms = 3;
+constexpr int64_t longest_stretch = 768;
 
 struct Pairs {
   Kernel kernel;
@@ -27,8 +28,10 @@ struct Pairs {
   int64_t depth() const { return term().extent().offset(); }
   /// A run has a step for each lane, so its terms are whole vectors. A lap is a run of each sign.
   int64_t run_terms() const { return step_terms * lanes; }
-  int64_t laps() const { return depth() / (2 * run_terms()); }
-  int64_t stepped() const { return laps() * 2 * run_terms(); }
+  /// Laps are summed in stretches, since the terms to be taken away make a long sum lose more than a plain one.
+  int64_t stretches() const { return (depth() + longest_stretch - 1) / longest_stretch; }
+  int64_t laps() const { return depth() / (2 * run_terms() * stretches()); }
+  int64_t stepped() const { return stretches() * laps() * 2 * run_terms(); }
   /// Adders have no time to spare for widening weights.
   bool widens() const { return !factors.right.is(Expr::Kind::load); }
 
@@ -70,11 +73,8 @@ Stages Pairs::row_stages() const {
   // Whole vectors of neighbours are multiplied, and the pairs picked out by signs. Every third vector starts one early,
   // so that nothing is read past the row.
   Dim slot = Dim::variable("slot", stepped()), in_run = slot % run_terms(), at = slot - in_run / (2 * lanes);
-  Expr starts_pair =
-      apply(Prim::logical_and,
-            {below(at % step_terms, 1),
-             apply(Prim::logical_not, {apply(Prim::equal, {index_value(in_run), index_value(2 * lanes)})})});
-  Expr sign = select(starts_pair, select(below(slot / run_terms() % 2, 1), 1, -1), 0);
+  Expr repeats = apply(Prim::equal, {index_value(in_run), index_value(2 * lanes)});
+  Expr sign = select(repeats, 0, select(below(at % step_terms, 1), select(below(slot / run_terms() % 2, 1), 1, -1), 0));
   Expr neighbours = load("scaled", f32, {row(), at}) * (load("scaled", f32, {row(), at + 1}) * sign);
   stages.append_range(
       split_into_lanes({{"row_term", {{row()}, reduce_over(Prim::add, {slot}, neighbours)}}}, lanes, 2 * step_terms));
@@ -91,15 +91,18 @@ Stages Pairs::tile_stages() const {
   };
   Dim lap = Dim::variable("lap", laps()), run = Dim::variable("run", 2), step = Dim::variable("step", lanes),
       part = Dim::variable("part", 2);
-  Dim at = lap * 2 * run_terms() + step * step_terms, later = at + run_terms();
+  Dim stretch = Dim::variable("stretch", stretches());
+  Dim at = (stretch * laps() + lap) * 2 * run_terms() + step * step_terms, later = at + run_terms();
   Expr pair =
       choose(run, {(x(at) + w(at + 1)) * (x(at + 1) + w(at)), (w(later + 1) - x(later)) * (x(later + 1) - w(later))});
   Dim third = at + run * run_terms() + 2;
-  Index tile{row(), column()};
+  Index tile{row(), column()}, of_column{stretch, column()}, of_tile{stretch, row(), column()};
   stages.append_range(Stages{
-      {"column_term", {{column()}, reduce_over(Prim::add, {lap, step}, w(at) * w(at + 1) - w(later) * w(later + 1))}},
-      {"pairs", {tile, reduce_over(Prim::add, {lap, run, step, part}, choose(part, {pair, x(third) * w(third)}))}}});
-  Expr sum = load("pairs", f32, tile) - load("column_term", f32, {column()}) - load("row_term", f32, {row()});
+      {"column_term", {of_column, reduce_over(Prim::add, {lap, step}, w(at) * w(at + 1) - w(later) * w(later + 1))}},
+      {"pairs", {of_tile, reduce_over(Prim::add, {lap, run, step, part}, choose(part, {pair, x(third) * w(third)}))}},
+      {"stretches",
+       {tile, reduce_over(Prim::add, {stretch}, load("pairs", f32, of_tile) - load("column_term", f32, of_column))}}});
+  Expr sum = load("stretches", f32, tile) - load("row_term", f32, {row()});
   if (Dim rest = Dim::variable("rest", depth() - stepped()); rest.extent() != 0) {
     stages.push_back({"last_terms", {tile, reduce_over(Prim::add, {rest}, x(stepped() + rest) * w(stepped() + rest))}});
     sum = sum + load("last_terms", f32, tile);
@@ -125,7 +128,9 @@ Schedule Pairs::schedule(const Variant& variant, int64_t width) const {
       steps.emplace_back(ComputeAt{"row_unscale", i});
     } else if (stage.name == "wide_weights" || stage.name == "column_term") {
       steps = register_tile(stage, ComputeAt{"out", "column_tile"}, "", j, width, lanes);
-    } else if (stage.name == "pairs" || stage.name == "last_terms") {
+    } else if (stage.name == "pairs") {
+      steps = register_tile(stage, ComputeAt{"stretches", "stretch"}, i, j, width, lanes);
+    } else if (stage.name == "stretches" || stage.name == "last_terms") {
       steps = register_tile(stage, ComputeAt{sums, "row_tile"}, i, j, width, lanes);
     }
   }
@@ -135,7 +140,7 @@ Schedule Pairs::schedule(const Variant& variant, int64_t width) const {
   std::vector<Step>& tile = result[sums] = {ComputeAt{"out", "column_tile"},
                                             Split{i, "row_tile", "row", height, Tail::pad}, Unroll{"row"}, Watch{}};
   vectorize(tile, j, width, lanes);
-  for (const char* stage : {"pairs", "column_term", sums.c_str()}) result[stage].emplace_back(Loosen{});
+  for (const char* stage : {"pairs", "column_term", "stretches", sums.c_str()}) result[stage].emplace_back(Loosen{});
   std::vector<Step>& out = result["out"] = {Split{j, "column_tile", "column", width, Tail::exact}};
   std::vector<std::string> order{"column_tile", i};
   order.append_range(vectorize(out, "column", width, lanes));
@@ -146,12 +151,14 @@ Schedule Pairs::schedule(const Variant& variant, int64_t width) const {
 /// The next column tile's weights lie together. Each of the first few passes over this one fetches its share of them.
 /// Both runs of a lap fetch the same lines.
 std::vector<Step> Pairs::next_weights(const Cut& columns, int64_t width) const {
-  constexpr int64_t passes = 6, line_bytes = 64;
+  constexpr int64_t passes = 6;
   Expr weights = input_loads(factors.right).front();
   int64_t line = line_bytes / byte_size(weights.dtype()),
           in_a_step = (2 * step_terms * width + passes * line - 1) / (passes * line);
   Dim next = box_start(1) * columns.alignment + (Dim::symbol("column_tile") + 1) * width;
-  Dim step = (min(Dim::symbol("row_tile"), passes) * laps() + Dim::symbol("lap")) * lanes + Dim::symbol("step");
+  Dim step =
+      flatten({min(Dim::symbol("row_tile"), passes), Dim::symbol("stretch"), Dim::symbol("lap"), Dim::symbol("step")},
+              {passes, stretches(), laps(), lanes});
   std::vector<Step> steps;
   while (std::ssize(steps) < in_a_step) {
     Dim offset = (step * in_a_step + std::ssize(steps)) * line;
@@ -177,10 +184,9 @@ bool can_pair(const Kernel& kernel, const Factors& factors, int64_t lanes) {
 
 Variant paired_shortcut(const Kernel& kernel, const Factors& factors, const Target& target, int64_t vectors,
                         int64_t block_rows) {
-  // Besides the accumulators, a pair holds two rows of weights, two elements and two sums.
+  // Only about half the registers accumulate, since a pair also holds two rows of weights, two elements and two sums.
   int64_t lanes = lanes_for(kernel, target), registers = target.vector_registers;
-  Pairs pairs{kernel, factors, lanes, std::min(registers - 2 * vectors - 4, registers * 9 / 16) / vectors};
-  pairs.height = std::min(pairs.height, registers / 4);
+  Pairs pairs{kernel, factors, lanes, vectors == 2 ? registers / 4 : registers * 3 / 16};
   Variant result{pairs.row_stages(),
                  {{}, vector_cut(facts_of(kernel), pairs.column().extent(), vectors * lanes, lanes)},
                  {},

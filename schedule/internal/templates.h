@@ -62,6 +62,7 @@ Cut vector_cut(const Facts& facts, const Dim& extent, int64_t width, int64_t lan
 
 /// Widens blocks, from the last axis outwards, until a task has `grain` operations. Less would not pay for a thread.
 void grow_blocks(std::vector<Cut>& cuts, const Kernel& kernel, int64_t grain);
+inline constexpr int64_t line_bytes = 64;
 inline constexpr int64_t default_grain = 1 << 16;
 Knob grain_knob();
 

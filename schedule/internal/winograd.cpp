@@ -90,14 +90,13 @@ Stages Winograd::stages(int64_t chunk_size) const {
     for (size_t axis = 0; axis < images().size(); ++axis) at.emplace(axes()[axis], place[axis]);
     return substitute(image, at);
   };
-  // `i` is not unrolled here, so the choice is made among numbers, outside the loop.
+  // `i` is not unrolled here, so the choices are made outside the loop. At infinity, only the last row counts.
   auto weights_down = [&](int64_t across) {
-    Exprs terms = first(taps, [&](int64_t down) {
-      Exprs unit = first(taps, [&](int64_t tap) { return literal(f32, tap == down ? 1.0 : 0.0); });
-      return substitute(weights, {{u, down}, {v, across}, {c, chunk * chunk_size + channel}}) *
-             choose(i, transform_weights(unit));
-    });
-    return terms[0] + terms[1] + terms[2];
+    auto tap = [&](const Dim& down) {
+      return substitute(weights, {{u, down}, {v, across}, {c, chunk * chunk_size + channel}});
+    };
+    Expr at = choose(i, map(std::array{0.0, a, -a, b, -b, 0.0}, [](double value) { return literal(f32, value); }));
+    return tap(i / (points - 1) * (taps - 1)) + (tap(1) + tap(2) * at) * at;
   };
   Stages all;
   auto add = [&](const char* name, const Index& over, const Expr& body) { all.push_back({name, {over, body}}); };
@@ -255,8 +254,8 @@ std::optional<Space> match_winograd(const Kernel& kernel, const Target& target) 
     Dim patches = product(winograd.grid()),
         pixels = product(winograd.kernel.output().shape()) / winograd.column().extent();
     int64_t tall = winograd.registers * 3 / 4 / knobs.at("vectors"), brief = std::min<int64_t>(tall * 2 / 3, 4);
-    // In patches, of which the weights' transform is worth about three. A brief tile does less in a step.
-    auto cost = [&](int64_t height) { return (round_up(patches, height) + 3) * (height == tall ? 10 : 11); };
+    // In patches, of which the weights' transform is worth about five. A brief tile does less in a step.
+    auto cost = [&](int64_t height) { return (round_up(patches, height) + 5) * (height == tall ? 10 : 11); };
     Dim direct = pixels * 10 / 4 * knobs.at("fast");
     for (int64_t height : {brief, tall}) {
       Condition pays = at_most(cost(height) + 1, height == tall ? direct : min(direct, cost(tall)));

@@ -1,3 +1,4 @@
+#include <gamut/runtime/cpu.h>
 #include <gamut/runtime/gamut.h>
 #include <gamut/support/functional.h>
 
@@ -173,4 +174,23 @@ TEST_CASE("the C interface describes, plans and runs a call, and reports errors"
   Session same(encoder_model());
   CHECK((result == run(same, inputs)[0]));
   gamut_session_free(session);
+}
+
+TEST_CASE("the tightest CPU quota on the path to the process's control group bounds its cores") {
+  auto cores = [](const std::map<std::string, std::string>& files) {
+    TemporaryFolder root;
+    for (const auto& [name, text] : files) {
+      create_directories((root / name).parent_path());
+      std::ofstream(root / name) << text;
+    }
+    return cores_in_quota(root / "");
+  };
+  CHECK(cores({}) == INT32_MAX);
+  CHECK(cores({{"proc/self/cgroup", "0::/\n"}, {"sys/fs/cgroup/cpu.max", "max 100000\n"}}) == INT32_MAX);
+  CHECK(cores({{"proc/self/cgroup", "0::/pod/app\n"},
+               {"sys/fs/cgroup/pod/cpu.max", "250000 100000\n"},
+               {"sys/fs/cgroup/pod/app/cpu.max", "800000 100000\n"}}) == 3);
+  CHECK(cores({{"proc/self/cgroup", "5:memory:/a\n4:cpu,cpuacct:/docker/a\n"},
+               {"sys/fs/cgroup/cpu/cpu.cfs_quota_us", "50000\n"},
+               {"sys/fs/cgroup/cpu/cpu.cfs_period_us", "100000\n"}}) == 1);
 }

@@ -18,8 +18,9 @@ Template at_random(std::mt19937& random, std::string& used) {
           }};
 }
 
-/// Runs the function with default and random knobs, for each instruction set, at sizes around the tiles' edges.
-void check_template(std::string_view expected, std::string_view text) {
+/// Runs the function with default and random knobs, for each instruction set, at sizes around the tiles' edges and at
+/// `more` shapes.
+void check_template(std::string_view expected, std::string_view text, const std::vector<Bindings>& more = {}) {
   constexpr std::array sizes{0, 1, 2, 3, 5, 7, 8, 9, 15, 16, 17, 31, 33, 47, 50, 64, 67};
   Function function = parse_function(text);
   std::mt19937 random(3);
@@ -30,12 +31,15 @@ void check_template(std::string_view expected, std::string_view text) {
       Options options{.target = isa};
       if (round > 0) options.templates = {at_random(random, used)};
       Session session(compile_and_load(function, options), {.threads = 1 + 2 * round});
+      std::vector<Bindings> shapes = more;
       for (int size : sizes) {
-        Bindings shape;
+        Bindings& shape = shapes.emplace_back();
         for (const Symbol& symbol : function.facts.symbols()) {
           shape[symbol.name] = std::clamp<int64_t>(shape.empty() ? size : sizes[random() % sizes.size()],
                                                    symbol.bounds.low, symbol.bounds.high);
         }
+      }
+      for (const Bindings& shape : shapes) {
         std::vector<Array> inputs = random_inputs(function, complete_shape(function.facts, {}, shape), random());
         check_against_evaluator(function, session, inputs);
 
@@ -67,11 +71,24 @@ TEST_CASE("matmul") {
                  "return y }");
 }
 
+TEST_CASE("a matmul whose right side is transposed by shuffles") {
+  check_template(
+      "matmul", "fn main(a: f32[3, 16], b: f32[m, 16]) { t = transpose(b, order=[1, 0]); y = matmul(a, t); return y }");
+  check_template(
+      "matmul",
+      "fn main(a: f32[n, 32], b: f32[23, 32]) { t = transpose(b, order=[1, 0]); y = matmul(a, t); return y }");
+}
+
 TEST_CASE("attention") {
   check_template("attention", R"(fn main(q: f32[2, n, 32], k: f32[2, 32, m], v: f32[2, m, 32], mask: f32[m]) {
     y = attention(q, k, v, mask, scale=0.3); return y })");
   check_template("attention", R"(fn main(q: f32[3, n, 5], k: f32[5, n], v: f32[n, 12], mask: f32[n, n]) {
     y = attention(q, k, v, mask, zero_if_nan=true); return y })");
+  // Long enough, with the heads interleaved, for the keys and values to be gathered.
+  check_template("attention", R"(fn main(q: f32[n, 3, 16], k: f32[m, 3, 16], mask: f32[m]) {
+    queries = transpose(q, order=[1, 0, 2]); keys = transpose(k, order=[1, 2, 0]); values = transpose(k, order=[1, 0, 2])
+    y = attention(queries, keys, values, mask, zero_if_nan=true); return y })",
+                 {{{"n", 197}, {"m", 193}}, {{"n", 225}, {"m", 200}}, {{"n", 1}, {"m", 200}}});
 }
 
 TEST_CASE("rows") {

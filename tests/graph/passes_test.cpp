@@ -100,11 +100,21 @@ TEST_CASE("a bias that varies by query is stored transposed, once for all layers
 
 TEST_CASE("constant weights are packed into panels one vector wide") {
   Function packed = pack_weights(fold_constants(parse_function(R"(fn main(x: f32[n, 3]) {
-    one: f32[] = [1]; w = expand(one, shape=[3, 20]); y = matmul(x, w); return y })")),
+    tenth: f32[] = [0.1]; w = expand(tenth, shape=[3, 20]); y = matmul(x, w); return y })")),
                                  target_named("avx2"));
   REQUIRE(packed.nodes.size() == 3);
   CHECK(to_string(packed.nodes[1].type) == "f32[3, 3, 8]");
-  CHECK(packed.nodes[1].data.real_at(2 * 24 + 3) == 1);
+  CHECK(packed.nodes[1].data.real_at(2 * 24 + 3) == 0.1F);
   CHECK(packed.nodes[1].data.real_at(2 * 24 + 4) == 0);
   CHECK(to_string(packed.nodes[2].type) == "f32[n, 20]");
+}
+
+TEST_CASE("weights are stored in a narrower type only if that changes none of them") {
+  for (auto [last, dtype] : {std::pair("1e30", f32), {"-0.09375", DType::bf16}, {"1025", DType::f16}, {"2049", f32}}) {
+    std::string text = fmt::format(
+        "fn main(x: f32[n, 1]) {{ w: f32[1, 8] = [0, 1, 2, 3, 4, 5, 6, {}]; y = matmul(x, w); return y }}", last);
+    Function packed = pack_weights(parse_function(text), target_named("avx2"));
+    CHECK(packed.nodes.at(1).type.dtype == dtype);
+    CHECK(packed.nodes.at(1).data.real_at(7) == std::stof(last));
+  }
 }

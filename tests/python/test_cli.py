@@ -1,4 +1,5 @@
 import json
+import re
 import sqlite3
 from pathlib import Path
 
@@ -38,6 +39,10 @@ def test_tune_compile_run_and_bench(cli):
     results = json.loads(cli("bench m.gamut --sweep seq --at batch=2 --kernels --time 1ms --json"))["results"]
     assert [result["shape"] for result in results] == [{"batch": 2, "seq": n} for n in (1, 2, 4, 8, 16, 32, 40)]
     assert all(0 < result["kernels"][0]["p50_ms"] <= result["p50_ms"] <= result["p99_ms"] for result in results)
+    [kernel] = results[-1]["kernels"]
+    assert kernel["bytes"] == 4 * (80 * 8 + 8 * 32 + 80 * 32)
+    assert 2 * 80 * 8 * 32 <= kernel["operations"] < 3 * 80 * 8 * 32
+    assert re.search(r"GFLOP/s +GB/s .* variant\n.* matmul .*vectors=", cli("bench m.gamut --kernels --time 1ms"))
 
 
 def test_tune_names_an_unbounded_dim(cli):

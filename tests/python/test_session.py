@@ -1,4 +1,5 @@
 import multiprocessing
+import resource
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -22,6 +23,18 @@ def test_outputs_come_in_order_and_belong_to_the_caller(build):
     assert session.inputs == {"x": ("f32", ("rows", "cols"))}
     assert session.dims["rows"] == (1, 2, 8)
     assert session.dims["cols"][2] is None
+
+
+def test_an_outputs_memory_is_used_again_only_once_it_is_released(build):
+    session, x = build(TWO_OUTPUTS), rand(3000, 3000)
+    corner = session.run({"x": x})["z"][:2, :2]
+    session.run({"x": x + 1})
+    before = resource.getrusage(resource.RUSAGE_SELF).ru_minflt
+    shorter = session.run({"x": x[1:]})["z"]
+    assert resource.getrusage(resource.RUSAGE_SELF).ru_minflt - before < 1000  # of 11,000 pages
+    del session
+    np.testing.assert_array_equal(corner, -x[:2, :2])
+    np.testing.assert_array_equal(shorter, -x[1:])
 
 
 def test_any_layout_is_read_by_its_values(build):

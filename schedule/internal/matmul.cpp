@@ -23,6 +23,12 @@ struct Matmul {
     });
   }
 
+  /// Whether all rows share one `right`, which is read in place. Otherwise a second run of tiles fetches it again.
+  bool has_one_right() const {
+    auto is_shared_along = [&](const Dim& axis) { return axis == column() || !depends_on(right, axis); };
+    return right_is_contiguous() && std::ranges::all_of(axes(), is_shared_along);
+  }
+
   /// Three make the fewest loads in a step. With few columns, a narrow tile at the end would be much of the work.
   int64_t usual_vectors() const {
     int64_t usual = std::max<int64_t>(registers / 10, 2), all = column().extent().constant().value_or(0) / lanes;
@@ -54,7 +60,7 @@ Variant Matmul::variant(const Knobs& knobs) const {
     constexpr int64_t most_rows = 14;
     int64_t height = std::min(std::min(knobs.at("accumulators"), registers - vectors - 1) / vectors, most_rows);
     Cut& cut = result.cuts[*row_axis] =
-        right_is_contiguous() ? ladder_cut(facts, rows(), height) : single_run_cut(facts, rows(), height);
+        has_one_right() ? ladder_cut(facts, rows(), height) : single_run_cut(facts, rows(), height);
     // Even blocks that fit the cache, and more of them if threads would otherwise go idle.
     Dim blocks = max(ceil_div(rows(), knobs.at("block_rows")),
                      ceil_div(threads(), max(ceil_div(column().extent(), *columns.block), 1)));
@@ -217,9 +223,9 @@ std::optional<Space> match_matmul(const Kernel& given, const Target& target) {
                               std::max<int64_t>(target.l2_bytes / 2 / (depth * byte_size(sum.formula.dtype())), 128)));
   }
   if (matmul.row_axis && matmul.right_is_contiguous()) knobs.push_back({"rows_first", {0, 1}, 0});
-  auto is_own_loop = [&](const Dim& axis) { return axis == axes.back() || !depends_on(matmul.right, axis); };
+
   if (matmul.row_axis && input_loads(matmul.right).size() == 1 && find_all(matmul.right, Expr::Kind::pick).empty() &&
-      matmul.right_is_contiguous() && axes.back().extent().is_constant() && std::ranges::all_of(axes, is_own_loop)) {
+      matmul.has_one_right() && axes.back().extent().is_constant()) {
     knobs.append_range(std::array{Knob{"ahead", {0, 64, 128}, registers > 16 ? 64 : 0}, Knob{"spread", {0, 1}, 1}});
   }
   Factors merged = factors_of(kernel).value_or(*factors);
@@ -229,14 +235,18 @@ std::optional<Space> match_matmul(const Kernel& given, const Target& target) {
                                   Knob{"paired_rows", {32, 64, 128, 256}, 128}});
   }
   Dim feature = matmul.rows().is_constant() ? product(kernel.output().shape()) : matmul.rows();
+  // In a batch of products that are each a tile or two, the best tile changes from one size to the next.
+  std::vector<int64_t> awkward;
+  if (!matmul.has_one_right()) {
+    awkward = {3, 4, 5, 6, 7, matmul.lanes + 1, matmul.lanes * 3 / 2 + 1, matmul.lanes * 2 + 1};
+  }
   // With few rows to share a transposed copy of `right`, plain dot products may be quicker.
   std::optional<Space> dots;
-  std::vector<int64_t> awkward;
   auto along_depth = [&](const Expr& factor) { return contiguous_along(factor, sum.body()->dims.back()); };
   if (!matmul.right_is_contiguous() && along_depth(factors->left) && along_depth(factors->right)) {
     constexpr int64_t few = 4;
     dots = match_rows(given, target);
-    awkward = {matmul.lanes - 1, matmul.lanes + 1, matmul.lanes * 3 / 2 + 1, matmul.lanes * 2 + 1};
+
     knobs.push_back({"dots", {0, 1}, facts_of(kernel).bounds(matmul.rows()).high <= few ? 1 : 0});
   }
   return Space{knobs, feature,

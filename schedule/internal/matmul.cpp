@@ -7,38 +7,49 @@ namespace {
 /// out(..., row, ..., column) = f(sum of left * right), where only `right` varies along the columns.
 struct Matmul {
   Kernel kernel;
-  int64_t lanes, registers;
-  Expr right;
+  Target target;
+  int64_t lanes;
+  Factors factors;
   /// An axis along which `right` is constant, so that a tile of rows shares its loads.
   std::optional<size_t> row_axis{};
 
+  const Expr& right() const { return factors.right; }
   const Stage& sum() const { return kernel.stages.front(); }
   const Index& axes() const { return kernel.output().axes; }
   const Dim& column() const { return axes().back(); }
   Dim rows() const { return row_axis ? axes()[*row_axis].extent() : 1; }
   /// Along the columns. If it is not, each column tile of it is first copied to where it is.
   bool right_is_contiguous() const {
-    return std::ranges::all_of(input_loads(right), [&](const Expr& load) {
+    return std::ranges::all_of(input_loads(right()), [&](const Expr& load) {
       return !depends_on(load, column()) || stride_along(load->dims[0], column()) == 1;
     });
   }
 
   /// Whether all rows share one `right`, which is read in place. Otherwise a second run of tiles fetches it again.
   bool has_one_right() const {
-    auto is_shared_along = [&](const Dim& axis) { return axis == column() || !depends_on(right, axis); };
+    auto is_shared_along = [&](const Dim& axis) { return axis == column() || !depends_on(right(), axis); };
     return right_is_contiguous() && std::ranges::all_of(axes(), is_shared_along);
   }
 
-  /// Three make the fewest loads in a step. With few columns, a narrow tile at the end would be much of the work.
+  bool streams_weights() const {
+    return row_axis && has_one_right() && column().extent().is_constant() && input_loads(right()).size() == 1 &&
+           find_all(right(), Expr::Kind::pick).empty();
+  }
+
+  /// Three make the fewest loads in a step, but weights that must be widened want more rows to share that. With few
+  /// columns, a narrow tile at the end would be much of the work.
   int64_t usual_vectors() const {
-    int64_t usual = std::max<int64_t>(registers / 10, 2), all = column().extent().constant().value_or(0) / lanes;
+    int64_t usual = std::max<int64_t>(target.vector_registers / 10, 2),
+            all = column().extent().constant().value_or(0) / lanes;
     constexpr int64_t many = 16;
-    if (all > many) return 3;
+    if (all > many) return right().is(Expr::Kind::load) ? 3 : usual;
     if (all % usual == 0) return usual;
     return all % (usual + 1) == 0 ? usual + 1 : usual;
   }
 
   Variant variant(const Knobs& knobs) const;
+  Variant with_shortcuts(Knobs knobs) const;
+  std::vector<Knob> knobs() const;
   Schedule schedule(const Variant& variant, const std::vector<int64_t>& tiles, const Knobs& knobs) const;
   std::vector<Step> prefetches(const Cut& columns, int64_t width, const Knobs& knobs) const;
   std::vector<Step> epilogue_prefetches(const Variant& variant, const std::vector<int64_t>& tiles,
@@ -58,7 +69,8 @@ Variant Matmul::variant(const Knobs& knobs) const {
   if (row_axis) {
     // Besides the accumulators, a step holds a row of `right` and one element of `left`.
     constexpr int64_t most_rows = 14;
-    int64_t height = std::min(std::min(knobs.at("accumulators"), registers - vectors - 1) / vectors, most_rows);
+    int64_t height =
+        std::min(std::min(knobs.at("accumulators"), target.vector_registers - vectors - 1) / vectors, most_rows);
     Cut& cut = result.cuts[*row_axis] =
         has_one_right() ? ladder_cut(facts, rows(), height) : single_run_cut(facts, rows(), height);
     // Even blocks that fit the cache, and more of them if threads would otherwise go idle.
@@ -72,12 +84,51 @@ Variant Matmul::variant(const Knobs& knobs) const {
   if (!right_is_contiguous()) {
     Index used = sum().axes();
     used.insert(used.end() - 1, sum().body()->dims.begin(), sum().body()->dims.end());
-    std::erase_if(used, [&](const Dim& variable) { return !depends_on(right, variable); });
-    stage_out(result.stages, sum().name, right, used, "right_panel");
+    std::erase_if(used, [&](const Dim& variable) { return !depends_on(right(), variable); });
+    stage_out(result.stages, sum().name, right(), used, "right_panel");
   }
   result.scratch = scratch_for(result.stages, held);
   result.schedule = [self = *this, result, knobs](const auto& tiles) { return self.schedule(result, tiles, knobs); };
   return result;
+}
+
+Variant Matmul::with_shortcuts(Knobs knobs) const {
+  Variant result = variant(knobs);
+  if (knobs.contains("paired") && knobs.at("paired") != 0) {
+    result.shortcuts.push_back(paired_shortcut(kernel, factors, target, knobs.at("paired"), knobs.at("paired_rows")));
+  }
+  // A few rows wait for memory and not for widening, and three streams of weights come faster than two.
+  if (streams_weights() && !right().is(Expr::Kind::load) && knobs.at("vectors") == 2) {
+    constexpr int64_t few = 8;
+    knobs["vectors"] = 3;
+    result.shortcuts.emplace_back(variant(knobs)).when = at_most(rows(), few);
+  }
+  return result;
+}
+
+/// The machine model: three quarters of the registers accumulate, and a block of `left` takes half of L2, or more if it
+/// would otherwise be too short to pay for reading the weights again.
+std::vector<Knob> Matmul::knobs() const {
+  constexpr int64_t depth_if_unknown = 512, fewest_rows = 128;
+  int64_t depth = product(map(sum().body()->dims, &Dim::extent)).constant().value_or(depth_if_unknown);
+  int64_t registers = target.vector_registers,
+          rows_in_cache = target.l2_bytes / 2 / (depth * byte_size(sum().formula.dtype()));
+  std::vector<Knob> all{knob_near("vectors", {1, 2, 3, 4}, usual_vectors()),
+                        knob_near("block_tiles", {1, 2, 4, 8, 16}, 1)};
+  if (!row_axis) return all;
+  all.push_back(knob_near("accumulators", {registers / 2, registers * 5 / 8, registers * 3 / 4, registers * 7 / 8},
+                          registers * 3 / 4));
+  all.push_back(knob_near("block_rows", {32, 64, 128, 256, 512, 1024}, std::max(rows_in_cache, fewest_rows)));
+  if (right_is_contiguous()) all.push_back({"rows_first", {0, 1}, 0});
+  // With 16 registers a step is short, and has no slots to spare for more prefetches, or for the loads that pairs need.
+  bool roomy = registers > 16;
+  if (streams_weights())
+    all.append_range(std::array{Knob{"ahead", {0, 64, 128}, roomy ? 64 : 0}, Knob{"spread", {0, 1}, 1}});
+  if (can_pair(kernel, factors, lanes)) {
+    all.append_range(std::array{Knob{"paired", {0, 2, 3}, target.spare_adders && roomy ? 2 : 0},
+                                Knob{"paired_rows", {32, 64, 128, 256}, 128}});
+  }
+  return all;
 }
 
 Schedule Matmul::schedule(const Variant& variant, const std::vector<int64_t>& tiles, const Knobs& knobs) const {
@@ -122,7 +173,7 @@ std::vector<Step> Matmul::prefetches(const Cut& columns, int64_t width, const Kn
   Dim depth = product(extents), step = flatten(map(map(loops, &Dim::name), Dim::symbol), extents);
   Dim first = box_start(axes().size() - 1) * columns.alignment + Dim::symbol("column_tile") * width;
   Dim early = step + min(knobs.at("ahead"), depth), wraps = positive(early - depth + 1);
-  Expr weights = input_loads(right).front();
+  Expr weights = input_loads(right()).front();
   std::vector<Step> steps;
   auto fetch = [&](const Dim& at_column, const Dim& at_step) {
     Substitution at{{column(), at_column}, {loops.back(), at_step}};
@@ -201,65 +252,28 @@ std::optional<Space> match_matmul(const Kernel& given, const Target& target) {
   std::optional<Factors> factors = factors_of(given);
   if (!factors) return std::nullopt;
   const Kernel kernel = with_merged_rows(given, factors->right);
-  const Stage& sum = kernel.stages.front();
-  const Index& axes = kernel.output().axes;
-  Matmul matmul{kernel, lanes_for(kernel, target), target.vector_registers, factors->right};
-  for (size_t axis = 0; axis + 1 < axes.size(); ++axis) {
-    if (!depends_on(matmul.right, axes[axis])) matmul.row_axis = axis;
+  Matmul matmul{kernel, target, lanes_for(kernel, target), factors_of(kernel).value_or(*factors)};
+  for (size_t axis = 0; axis + 1 < matmul.axes().size(); ++axis) {
+    if (!depends_on(matmul.right(), matmul.axes()[axis])) matmul.row_axis = axis;
   }
   if (!matmul.row_axis && !matmul.right_is_contiguous()) return std::nullopt;
 
-  // The machine model: three quarters of the registers accumulate, and a block of `left` takes half of L2,
-  // or more if it would otherwise be too short to pay for reading the weights again.
-  constexpr int64_t depth_if_unknown = 512;
-  int64_t depth = product(map(sum.body()->dims, &Dim::extent)).constant().value_or(depth_if_unknown);
-  int64_t registers = target.vector_registers;
-  std::vector<Knob> knobs{knob_near("vectors", {1, 2, 3, 4}, matmul.usual_vectors()),
-                          knob_near("block_tiles", {1, 2, 4, 8, 16}, 1)};
-  if (matmul.row_axis) {
-    knobs.push_back(knob_near("accumulators", {registers / 2, registers * 5 / 8, registers * 3 / 4, registers * 7 / 8},
-                              registers * 3 / 4));
-    knobs.push_back(knob_near("block_rows", {32, 64, 128, 256, 512, 1024},
-                              std::max<int64_t>(target.l2_bytes / 2 / (depth * byte_size(sum.formula.dtype())), 128)));
-  }
-  if (matmul.row_axis && matmul.right_is_contiguous()) knobs.push_back({"rows_first", {0, 1}, 0});
-
-  if (matmul.row_axis && input_loads(matmul.right).size() == 1 && find_all(matmul.right, Expr::Kind::pick).empty() &&
-      matmul.has_one_right() && axes.back().extent().is_constant()) {
-    knobs.append_range(std::array{Knob{"ahead", {0, 64, 128}, registers > 16 ? 64 : 0}, Knob{"spread", {0, 1}, 1}});
-  }
-  Factors merged = factors_of(kernel).value_or(*factors);
-  if (can_pair(kernel, merged, matmul.lanes)) {
-    // With 16 registers, a tile is so small that its loads take the time that the adders save.
-    knobs.append_range(std::array{Knob{"paired", {0, 2, 3}, target.spare_adders && registers > 16 ? 2 : 0},
-                                  Knob{"paired_rows", {32, 64, 128, 256}, 128}});
-  }
-  Dim feature = matmul.rows().is_constant() ? product(kernel.output().shape()) : matmul.rows();
+  Space space{matmul.knobs(), matmul.rows().is_constant() ? product(kernel.output().shape()) : matmul.rows(), {}};
   // In a batch of products that are each a tile or two, the best tile changes from one size to the next.
-  std::vector<int64_t> awkward;
-  if (!matmul.has_one_right()) {
-    awkward = {3, 4, 5, 6, 7, matmul.lanes + 1, matmul.lanes * 3 / 2 + 1, matmul.lanes * 2 + 1};
-  }
+  if (int64_t lanes = matmul.lanes; !matmul.has_one_right())
+    space.awkward = {3, 4, 5, 6, 7, lanes + 1, lanes * 3 / 2 + 1, lanes * 2 + 1};
   // With few rows to share a transposed copy of `right`, plain dot products may be quicker.
   std::optional<Space> dots;
-  auto along_depth = [&](const Expr& factor) { return contiguous_along(factor, sum.body()->dims.back()); };
+  auto along_depth = [&](const Expr& factor) { return contiguous_along(factor, matmul.sum().body()->dims.back()); };
   if (!matmul.right_is_contiguous() && along_depth(factors->left) && along_depth(factors->right)) {
     constexpr int64_t few = 4;
     dots = match_rows(given, target);
-
-    knobs.push_back({"dots", {0, 1}, facts_of(kernel).bounds(matmul.rows()).high <= few ? 1 : 0});
+    space.knobs.push_back({"dots", {0, 1}, facts_of(kernel).bounds(matmul.rows()).high <= few ? 1 : 0});
   }
-  return Space{knobs, feature,
-               [=](const Knobs& settings) {
-                 if (dots && settings.at("dots") != 0) return dots->make(dots->initial());
-                 Variant variant = matmul.variant(settings);
-                 if (settings.contains("paired") && settings.at("paired") != 0) {
-                   variant.shortcuts = {
-                       paired_shortcut(kernel, merged, target, settings.at("paired"), settings.at("paired_rows"))};
-                 }
-                 return variant;
-               },
-               awkward};
+  space.make = [=](const Knobs& knobs) {
+    return dots && knobs.at("dots") != 0 ? dots->make(dots->initial()) : matmul.with_shortcuts(knobs);
+  };
+  return space;
 }
 
 }  // namespace gamut

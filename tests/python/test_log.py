@@ -28,6 +28,8 @@ def query(sql, log="log.db"):
 
 def start_tuner(model, *flags):
     command = ["gamut", "tune", model, "--log", "log.db", *flags]
+    # A shell starts background jobs with Ctrl-C ignored, which the tuner would inherit.
+    command = ["env", "--default-signal=INT", *command]
     return subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True)
 
 

@@ -38,8 +38,9 @@ bool packs_transpose_of(const Array& panels, const Array& table) {
   if (panels.shape()[1] != depth || panels.shape()[0] != (rows + width - 1) / width) return false;
   for (int64_t row = 0; row < rows; ++row) {
     for (int64_t i = 0, start = row / width * depth * width + row % width; i < depth; ++i) {
-      if (convert(panels.at(start + i * width), panels.dtype(), table.dtype()) != table.at(row * depth + i))
+      if (convert(panels.at(start + i * width), panels.dtype(), table.dtype()) != table.at(row * depth + i)) {
         return false;
+      }
     }
   }
   return true;

@@ -13,8 +13,9 @@ namespace I = Halide::Internal;
 H::Expr alternate(const H::Expr& a, const H::Expr& b, int size, bool odd) {
   int lanes = a.type().lanes();
   std::vector<int> indices;
-  for (int lane = 0; lane < lanes; ++lane)
+  for (int lane = 0; lane < lanes; ++lane) {
     indices.push_back((lane & size ? lanes : 0) + (lane & ~size) + (odd ? size : 0));
+  }
   return I::Shuffle::make({a, b}, indices);
 }
 
@@ -23,8 +24,9 @@ H::Expr alternate(const H::Expr& a, const H::Expr& b, int size, bool odd) {
 std::optional<I::Stmt> transposing_store(const I::Store& store) {
   std::vector<std::pair<std::string, H::Expr>> lets;
   H::Expr value = store.value;
-  for (const I::Let* let = nullptr; (let = value.as<I::Let>()); value = let->body)
+  for (const I::Let* let = nullptr; (let = value.as<I::Let>()); value = let->body) {
     lets.emplace_back(let->name, let->value);
+  }
   const auto* shuffle = value.as<I::Shuffle>();
   const auto* ramp = store.index.as<I::Ramp>();
   if (!shuffle || !shuffle->is_interleave() || !ramp || !I::is_const_one(ramp->stride) ||
@@ -42,8 +44,9 @@ std::optional<I::Stmt> transposing_store(const I::Store& store) {
   for (int first = 0; first < count; first += lanes) {
     int used = std::min(lanes, count - first), side = static_cast<int>(std::bit_ceil<unsigned>(used));
     std::vector<H::Expr> rows;
-    for (int row = 0; row < side; ++row)
+    for (int row = 0; row < side; ++row) {
       rows.push_back(row < used ? named(shuffle->vectors[first + row]) : rows.back());
+    }
     for (int size = 1; size < side; size *= 2) {
       for (int row = 0; row < side; ++row) {
         if (row & size) continue;

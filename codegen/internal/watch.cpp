@@ -1,5 +1,8 @@
 #include <gamut/codegen/internal/watch.h>
 
+#include <bit>
+#include <limits>
+
 namespace gamut {
 namespace {
 

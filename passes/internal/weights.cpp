@@ -1,7 +1,9 @@
 #include <gamut/passes/internal/weights.h>
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
+#include <optional>
 #include <set>
 
 namespace gamut {

@@ -149,8 +149,9 @@ Schedule Attention::schedule(const Variant& variant, const std::vector<int64_t>&
       const std::string& along = (stage.name == "gathered_keys" ? dots().body()->dims.back() : feature()).name();
 
       steps = {StoreInnermost{along}, Split{along, "vector", "lane", lanes, Tail::exact}, Vectorize{"lane"}};
-      if (along != stage.axes().back().name())
+      if (along != stage.axes().back().name()) {
         steps.emplace_back(Reorder{{stage.axes().back().name(), "vector", "lane"}});
+      }
     } else if (stage.name == "transposed_queries") {
       steps = transposing_tile(stage, {"out", "query_tile"}, q, tile, lanes);
     } else if (stage.name == "dots") {

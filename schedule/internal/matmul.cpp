@@ -122,8 +122,9 @@ std::vector<Knob> Matmul::knobs() const {
   if (right_is_contiguous()) all.push_back({"rows_first", {0, 1}, 0});
   // With 16 registers a step is short, and has no slots to spare for more prefetches, or for the loads that pairs need.
   bool roomy = registers > 16;
-  if (streams_weights())
+  if (streams_weights()) {
     all.append_range(std::array{Knob{"ahead", {0, 64, 128}, roomy ? 64 : 0}, Knob{"spread", {0, 1}, 1}});
+  }
   if (can_pair(kernel, factors, lanes)) {
     all.append_range(std::array{Knob{"paired", {0, 2, 3}, target.spare_adders && roomy ? 2 : 0},
                                 Knob{"paired_rows", {32, 64, 128, 256}, 128}});
@@ -260,8 +261,9 @@ std::optional<Space> match_matmul(const Kernel& given, const Target& target) {
 
   Space space{matmul.knobs(), matmul.rows().is_constant() ? product(kernel.output().shape()) : matmul.rows(), {}};
   // In a batch of products that are each a tile or two, the best tile changes from one size to the next.
-  if (int64_t lanes = matmul.lanes; !matmul.has_one_right())
+  if (int64_t lanes = matmul.lanes; !matmul.has_one_right()) {
     space.awkward = {3, 4, 5, 6, 7, lanes + 1, lanes * 3 / 2 + 1, lanes * 2 + 1};
+  }
   // With few rows to share a transposed copy of `right`, plain dot products may be quicker.
   std::optional<Space> dots;
   auto along_depth = [&](const Expr& factor) { return contiguous_along(factor, matmul.sum().body()->dims.back()); };

@@ -58,7 +58,7 @@ Stages Pairs::row_stages() const {
                                     {"row_energy", {{row()}, reduce_over(Prim::add, {term()}, x * x)}}},
                                    lanes, 4);
   // Two outliers in a pair make a term as large as the square of the peak, so that is bounded too.
-  double terms = static_cast<double>(depth());
+  auto terms = static_cast<double>(depth());
   Expr size = max(sqrt(of_row("row_energy") * (1 / terms)), of_row("row_peak") * (0.5 / std::pow(terms, 0.25)));
   Expr unscale = size * static_cast<double>(samples * lanes) / load("weight_sum", f32, {});
   // A row whose squares underflow is left to the plain product.

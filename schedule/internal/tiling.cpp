@@ -62,8 +62,9 @@ Cut single_run_cut(const Facts& facts, const Dim& extent, int64_t height) {
 
 Cut vector_cut(const Facts& facts, const Dim& extent, int64_t width, int64_t lanes) {
   constexpr int64_t short_vector = 4;
-  if (!extent.is_constant())
+  if (!extent.is_constant()) {
     return shifting_cut(facts, extent, {width, lanes, std::max<int64_t>(lanes / 2, 1), short_vector, 1});
+  }
   int64_t size = extent.offset();
   std::vector<int64_t> tiles{size >= width ? width : 0, size % width / lanes * lanes, size % lanes};
   std::erase(tiles, 0);

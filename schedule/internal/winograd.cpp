@@ -230,8 +230,9 @@ std::optional<Winograd> as_winograd(const Kernel& kernel, const Target& target) 
     Dim outer = Dim::variable("outer", c.extent() / block), inner = Dim::variable("inner", block);
     Index steps = facts.simplify(unflatten(((outer * taps + u) * taps + v) * block + inner, extents));
     Substitution by_tap;
-    for (size_t i = 0; i < loops.size(); ++i)
+    for (size_t i = 0; i < loops.size(); ++i) {
       by_tap.emplace(loops[i], substitute(steps[i], {{outer, c / block}, {inner, c % block}}));
+    }
     Expr image = substitute(factors->left, by_tap);
     auto slides = [&](const Dim& axis, const Dim& tap) {
       return substitute(image, {{axis, axis + tap}, {tap, 0}}) == image;

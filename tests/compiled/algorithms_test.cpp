@@ -51,8 +51,9 @@ struct Layer {
   static Template with_knobs(const Knobs& knobs) {
     return {"set", [=](const Kernel& kernel, const Target& target) {
               Space space = space_for(kernel, target);
-              for (Knob& knob : space.knobs)
+              for (Knob& knob : space.knobs) {
                 knob.initial = knobs.contains(knob.name) ? knobs.at(knob.name) : knob.initial;
+              }
               return space;
             }};
   }
@@ -97,8 +98,9 @@ void check_accuracy(const Array& weights, const std::vector<int64_t>& shape, int
     CHECK(built.error_on(x) < 1e-5);
     CHECK_FALSE(built.is_classic_on(x));
   }
-  for (double scale : {1e-30, 1e30})
+  for (double scale : {1e-30, 1e30}) {
     CHECK(built.error_on(filled(shape, [&](int64_t) { return noise() * scale; })) < 1e-5);
+  }
   for (double special : {NAN, INFINITY, -INFINITY}) {
     CHECK(built.is_classic_on(filled(shape, [&](int64_t i) { return i == length + 7 ? special : noise(); })));
   }

@@ -12,9 +12,9 @@ namespace I = Halide::Internal;
 /// The even blocks of `size` lanes, or the odd ones, taken from `a` and `b` in turn.
 H::Expr alternate(const H::Expr& a, const H::Expr& b, int size, bool odd) {
   int lanes = a.type().lanes();
-  std::vector<int> indices;
+  std::vector<int> indices(lanes);
   for (int lane = 0; lane < lanes; ++lane) {
-    indices.push_back((lane & size ? lanes : 0) + (lane & ~size) + (odd ? size : 0));
+    indices[lane] = (lane & size ? lanes : 0) + (lane & ~size) + (odd ? size : 0);
   }
   return I::Shuffle::make({a, b}, indices);
 }
@@ -43,9 +43,9 @@ std::optional<I::Stmt> transposing_store(const I::Store& store) {
   std::vector<I::Stmt> stores;
   for (int first = 0; first < count; first += lanes) {
     int used = std::min(lanes, count - first), side = static_cast<int>(std::bit_ceil<unsigned>(used));
-    std::vector<H::Expr> rows;
+    std::vector<H::Expr> rows(side);
     for (int row = 0; row < side; ++row) {
-      rows.push_back(row < used ? named(shuffle->vectors[first + row]) : rows.back());
+      rows[row] = row < used ? named(shuffle->vectors[first + row]) : rows[used - 1];
     }
     for (int size = 1; size < side; size *= 2) {
       for (int row = 0; row < side; ++row) {

@@ -249,17 +249,17 @@ std::optional<Factors> factors_of(const Kernel& kernel) {
   return Factors{factors[first_varies ? 1 : 0], factors[first_varies ? 0 : 1]};
 }
 
-std::optional<Space> match_matmul(const Kernel& given, const Target& target) {
-  std::optional<Factors> factors = factors_of(given);
+std::optional<Space> match_matmul(const Kernel& kernel, const Target& target) {
+  std::optional<Factors> factors = factors_of(kernel);
   if (!factors) return std::nullopt;
-  const Kernel kernel = with_merged_rows(given, factors->right);
-  Matmul matmul{kernel, target, lanes_for(kernel, target), factors_of(kernel).value_or(*factors)};
+  const Kernel merged = with_merged_rows(kernel, factors->right);
+  Matmul matmul{merged, target, lanes_for(merged, target), factors_of(merged).value_or(*factors)};
   for (size_t axis = 0; axis + 1 < matmul.axes().size(); ++axis) {
     if (!depends_on(matmul.right(), matmul.axes()[axis])) matmul.row_axis = axis;
   }
   if (!matmul.row_axis && !matmul.right_is_contiguous()) return std::nullopt;
 
-  Space space{matmul.knobs(), matmul.rows().is_constant() ? product(kernel.output().shape()) : matmul.rows(), {}};
+  Space space{matmul.knobs(), matmul.rows().is_constant() ? product(merged.output().shape()) : matmul.rows(), {}};
   // In a batch of products that are each a tile or two, the best tile changes from one size to the next.
   if (int64_t lanes = matmul.lanes; !matmul.has_one_right()) {
     space.awkward = {3, 4, 5, 6, 7, lanes + 1, lanes * 3 / 2 + 1, lanes * 2 + 1};
@@ -269,8 +269,8 @@ std::optional<Space> match_matmul(const Kernel& given, const Target& target) {
   auto along_depth = [&](const Expr& factor) { return contiguous_along(factor, matmul.sum().body()->dims.back()); };
   if (!matmul.right_is_contiguous() && along_depth(factors->left) && along_depth(factors->right)) {
     constexpr int64_t few = 4;
-    dots = match_rows(given, target);
-    space.knobs.push_back({"dots", {0, 1}, facts_of(kernel).bounds(matmul.rows()).high <= few ? 1 : 0});
+    dots = match_rows(kernel, target);
+    space.knobs.push_back({"dots", {0, 1}, facts_of(merged).bounds(matmul.rows()).high <= few ? 1 : 0});
   }
   space.make = [=](const Knobs& knobs) {
     return dots && knobs.at("dots") != 0 ? dots->make(dots->initial()) : matmul.with_shortcuts(knobs);

@@ -10,8 +10,8 @@ void check_cut(const Cut& cut, const Dim& extent) {
   if (tiles.empty() || tiles.back() < 1 || std::ranges::adjacent_find(tiles, std::less_equal()) != tiles.end()) {
     fail("the tiles [{}] must be positive and descending", join(tiles));
   }
-  if (!cut.exact && (tiles.back() != 1 || cut.alignment != 1)) {
-    fail("the tiles [{}] must end in 1, unaligned", join(tiles));
+  if (!cut.exact && (tiles.back() != 1 || (cut.alignment != 1 && tiles.size() > 1))) {
+    fail("the tiles [{}] must end in 1, and cannot be aligned if they shift", join(tiles));
   }
   if (!cut.exact && cut.one_run && std::ssize(tiles) != tiles.front()) {
     fail("a cut into single runs needs every tile up to {}", tiles.front());

@@ -56,7 +56,8 @@ class VariantLauncher {
         let(task.body, named("end", axis), shape_[axis]);
         continue;
       }
-      Dim block = let(launch, named("block", axis), round_up(max(*cut.block, 1), cut.tiles.at(0)));
+      Dim block =
+          let(launch, named("block", axis), round_up(max(*cut.block, 1), std::max(cut.tiles.at(0), cut.alignment)));
       // A tile shifts only within its block, so what is too short for one goes with the block before.
       int64_t too_short = cut.exact ? 0 : cut.tiles.front() - 1;
       Dim count =

@@ -84,11 +84,10 @@ Variant Attention::by_single_queries() const {
         vectorize(steps, "feature", width, lanes);
       } else if (stage.name == mix().name) {
         steps = register_tile(stage, ComputeAt{"out", "feature_tile"}, "", last.name(), width, lanes);
-      } else if (last.name() == "lane") {
-        steps = register_tile(stage, at, "", last.name(), last.extent().offset(), lanes);
       } else {
-        steps = {at};
-        if (!is_dots && last != query()) vectorize_guarded(steps, last.name(), lanes);
+        steps = lane_steps(stage, lanes);
+        steps.emplace_back(at);
+        if (!is_dots && last != query() && last.name() != "lane") vectorize_guarded(steps, last.name(), lanes);
       }
     }
   }
@@ -147,7 +146,6 @@ Schedule Attention::schedule(const Variant& variant, const std::vector<int64_t>&
       steps = register_tile(stage, ComputeAt{"out", "row_tile"}, q, feature().name(), width, lanes);
     } else if (stage.name.starts_with("gathered_")) {
       const std::string& along = (stage.name == "gathered_keys" ? dots().body()->dims.back() : feature()).name();
-
       steps = {StoreInnermost{along}, Split{along, "vector", "lane", lanes, Tail::exact}, Vectorize{"lane"}};
       if (along != stage.axes().back().name()) {
         steps.emplace_back(Reorder{{stage.axes().back().name(), "vector", "lane"}});
@@ -186,7 +184,6 @@ std::optional<Space> match_attention(const Kernel& kernel, const Target& target)
   if (!dots.reduces() || !dots.body()->args[0].is(Prim::mul)) return std::nullopt;
   const std::vector<Expr>& factors = dots.body()->args[0]->args;
   if (!depends_on(factors[0], query) || depends_on(factors[1], query)) return std::nullopt;
-
   if (!mix.reduces() || !mix.body()->args[0].is(Prim::mul)) return std::nullopt;
 
   Attention attention{kernel,     lanes_for(kernel, target),   target.vector_registers * 3 / 4, factors[0],

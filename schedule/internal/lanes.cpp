@@ -75,4 +75,9 @@ Stages split_into_lanes(const Stages& stages, int64_t lanes, int64_t vectors) {
   return splitter.stages;
 }
 
+std::vector<Step> lane_steps(const Stage& stage, int64_t lanes) {
+  if (stage.axes().empty() || stage.axes().back().name() != "lane") return {};
+  return register_tile(stage, {}, "", "lane", stage.axes().back().extent().offset(), lanes);
+}
+
 }  // namespace gamut

@@ -52,8 +52,6 @@ struct Matmul {
   std::vector<Knob> knobs() const;
   Schedule schedule(const Variant& variant, const std::vector<int64_t>& tiles, const Knobs& knobs) const;
   std::vector<Step> prefetches(const Cut& columns, int64_t width, const Knobs& knobs) const;
-  std::vector<Step> epilogue_prefetches(const Variant& variant, const std::vector<int64_t>& tiles,
-                                        const std::string& loop) const;
 };
 
 Variant Matmul::variant(const Knobs& knobs) const {
@@ -126,8 +124,8 @@ std::vector<Knob> Matmul::knobs() const {
     all.append_range(std::array{Knob{"ahead", {0, 64, 128}, roomy ? 64 : 0}, Knob{"spread", {0, 1}, 1}});
   }
   if (can_pair(kernel, factors, lanes)) {
-    all.append_range(std::array{Knob{"paired", {0, 2, 3}, target.spare_adders && roomy ? 2 : 0},
-                                Knob{"paired_rows", {32, 64, 128, 256}, 128}});
+    all.push_back(roomy ? Knob{"paired", {0, 2, 3}, target.spare_adders ? 2 : 0} : Knob{"paired", {0, 3}, 0});
+    all.push_back({"paired_rows", {32, 64, 128, 256}, 128});
   }
   return all;
 }
@@ -152,7 +150,7 @@ Schedule Matmul::schedule(const Variant& variant, const std::vector<int64_t>& ti
   order.append_range(vectorize(out, "column", width, lanes));
   out.emplace_back(Reorder{order});
 
-  if (row_axis) out.append_range(epilogue_prefetches(variant, tiles, tile.loop));
+  if (row_axis) out.append_range(epilogue_prefetches(kernel, variant, *row_axis, tiles, tile.loop));
 
   Schedule result{{"out", out}};
   result[sum().name] = register_tile(sum(), tile, row, column().name(), width, lanes);
@@ -172,7 +170,7 @@ std::vector<Step> Matmul::prefetches(const Cut& columns, int64_t width, const Kn
   const Index& loops = sum().body()->dims;
   Shape extents = map(loops, &Dim::extent);
   Dim depth = product(extents), step = flatten(map(map(loops, &Dim::name), Dim::symbol), extents);
-  Dim first = box_start(axes().size() - 1) * columns.alignment + Dim::symbol("column_tile") * width;
+  Dim first = column_tile_start(columns, axes().size() - 1, width);
   Dim early = step + min(knobs.at("ahead"), depth), wraps = positive(early - depth + 1);
   Expr weights = input_loads(right()).front();
   std::vector<Step> steps;
@@ -185,28 +183,6 @@ std::vector<Step> Matmul::prefetches(const Cut& columns, int64_t width, const Kn
     fetch(first + offset + wraps * width, early - wraps * depth);
   }
   if (knobs.at("spread") != 0) fetch(first + width + min(Dim::symbol("row_tile"), width / lanes - 1) * lanes, step);
-  return steps;
-}
-
-/// A tile's part of a residual is fetched as its sum starts, since the processor cannot see that far ahead.
-std::vector<Step> Matmul::epilogue_prefetches(const Variant& variant, const std::vector<int64_t>& tiles,
-                                              const std::string& loop) const {
-  size_t down = row_axis.value_or(0), across = axes().size() - 1;
-  Substitution corner;
-  for (const Dim& axis : axes()) corner[axis] = Dim::symbol(axis.name());
-  corner[axes()[down]] = box_start(down) + Dim::symbol("row_tile") * tiles[down];
-  corner[column()] = box_start(across) * variant.cuts.back().alignment + Dim::symbol("column_tile") * tiles.back();
-  std::vector<Step> steps;
-  for (const Expr& read : input_loads(kernel.output().body)) {
-    const Dim& index = read->dims[0];
-    Dim stride = stride_along(index, axes()[down]), first = substitute(index, corner);
-    if (stride == 0 || stride_along(index, column()) != 1 || has_variables(first) || has_variables(stride)) continue;
-    for (int64_t row = 0; row < tiles[down]; ++row) {
-      for (int64_t offset = 0; offset < tiles.back(); offset += line_bytes / byte_size(read.dtype())) {
-        steps.emplace_back(Prefetch{loop, read->name, first + stride * row + offset});
-      }
-    }
-  }
   return steps;
 }
 

@@ -7,43 +7,85 @@
 // row and to a column, so a pair costs one multiplication and two additions. With a plain product beside each pair,
 // a CPU that adds in pipes of their own has all its pipes full.
 //
-// In every second run of a few steps, a pair is (w1 - x0)(x1 - w0) + x0 x1 + w0 w1 instead. If the rows have a mean, as
-// after a ReLU, the terms to be taken away then cancel along the sum, and do not pile up to swamp it.
+// The sum is taken in short stretches. A stretch's weights stay in L1 while the rows pass them, and its terms to be
+// taken away cannot pile up to swamp it, as they would if the rows have a mean.
 
 namespace gamut {
 namespace {
 
 /// A pair and a plain product.
 constexpr int64_t step_terms = 3;
-constexpr int64_t longest_stretch = 768;
+
+/// Some stretches of one length, whose stages' names start with `name`. A run has a step for each lane, so its terms
+/// are whole vectors.
+struct Stretches {
+  std::string name;
+  Dim stretch, run;
+  int64_t first, run_terms;
+
+  int64_t length() const { return run.extent().offset() * run_terms; }
+  Dim term(const Dim& slot) const { return first + stretch * length() + run * run_terms + slot; }
+  Expr read(const std::string& stage, Index index) const {
+    if (stretch != 0) index.insert(index.begin(), stretch);
+    return load(name + stage, f32, index);
+  }
+  Stage define(const std::string& stage, const Index& axes, const Expr& body) const {
+    return {name + stage, {read(stage, axes)->dims, body}};
+  }
+};
 
 struct Pairs {
   Kernel kernel;
   Factors factors;
   int64_t lanes, height;
+  /// Whether a row's factors are found by adding differences to those of the row above. The weights then need no
+  /// registers of their own, which leaves room for a larger tile.
+  bool chained;
+  /// A group is the rows of a tile.
+  Dim group = Dim::variable("group", ceil_div(row().extent(), height)), member = Dim::variable("member", height);
 
   const Dim& row() const { return kernel.output().axes.front(); }
   const Dim& column() const { return kernel.output().axes.back(); }
   const Dim& term() const { return kernel.stages.front().body()->dims[0]; }
   int64_t depth() const { return term().extent().offset(); }
-  /// A run has a step for each lane, so its terms are whole vectors. A lap is a run of each sign.
-  int64_t run_terms() const { return step_terms * lanes; }
-  /// Laps are summed in stretches, since the terms to be taken away make a long sum lose more than a plain one.
-  int64_t stretches() const { return (depth() + longest_stretch - 1) / longest_stretch; }
-  int64_t laps() const { return depth() / (2 * run_terms() * stretches()); }
-  int64_t stepped() const { return stretches() * laps() * 2 * run_terms(); }
   /// Adders have no time to spare for widening weights.
   bool widens() const { return !factors.right.is(Expr::Kind::load); }
+  /// The last group is filled up with the last row.
+  Dim row_of(const Dim& place) const { return min(group * height + place, row().extent() - 1); }
+  Expr element(const Dim& place, const Dim& at) const {
+    return substitute(factors.left, {{row(), row_of(place)}, {term(), at}});
+  }
+  Expr of_row(const char* stage, const Dim& place) const { return load(stage, f32, {row_of(place)}); }
 
-  Stages row_stages() const;
-  Stages tile_stages() const;
+  /// The early ones, if there are any, and then the last. That one is computed with the output, so that the output's
+  /// stores are spread among the products.
+  std::vector<Stretches> stretches() const;
+  Stages scale_stages() const;
+  Stages row_stages(const Stretches& some) const;
+  Stages tile_stages(const Stretches& some) const;
+  Stages stages() const;
   Schedule schedule(const Variant& variant, int64_t width) const;
-  std::vector<Step> next_weights(const Cut& columns, int64_t width) const;
+  std::vector<Step> next_weights(const Stretches& some, const Cut& columns, int64_t width) const;
 };
 
-/// Scales each row to the size of the weights, so that neither is lost in their sums, and finds the row's own term.
-Stages Pairs::row_stages() const {
-  auto of_row = [&](const char* stage) { return load(stage, f32, {row()}); };
+std::vector<Stretches> Pairs::stretches() const {
+  int64_t run_terms = step_terms * lanes, runs = depth() / run_terms;
+  // The panels' parts may all start in one set of L1, and must leave it some ways for the rows.
+  int64_t most_runs = lanes > 8 ? 4 : 5;
+  int64_t count = (runs + most_runs - 1) / most_runs, each = (runs + count - 1) / count;
+  int64_t early = (count - 1) * each;
+  std::vector<Stretches> all;
+  if (count > 1) {
+    all.emplace_back("early_", count > 2 ? Dim::variable("stretch", count - 1) : 0, Dim::variable("run", each), 0,
+                     run_terms);
+  }
+  all.emplace_back("last_", 0, Dim::variable("run", runs - early), early * run_terms, run_terms);
+  return all;
+}
+
+/// Each row is scaled to the size of the weights, so that neither is lost in their sums.
+Stages Pairs::scale_stages() const {
+  auto own = [&](const char* stage) { return load(stage, f32, {row()}); };
   auto magnitude = [](const Expr& x) { return apply(Prim::abs, {x}); };
   const Expr& x = factors.left;
 
@@ -59,111 +101,164 @@ Stages Pairs::row_stages() const {
                                    lanes, 4);
   // Two outliers in a pair make a term as large as the square of the peak, so that is bounded too.
   auto terms = static_cast<double>(depth());
-  Expr size = max(sqrt(of_row("row_energy") * (1 / terms)), of_row("row_peak") * (0.5 / std::pow(terms, 0.25)));
+  Expr size = max(sqrt(own("row_energy") * (1 / terms)), own("row_peak") * (0.5 / std::pow(terms, 0.25)));
   Expr unscale = size * static_cast<double>(samples * lanes) / load("weight_sum", f32, {});
   // A row whose squares underflow is left to the plain product.
   constexpr double least_peak = 1e-18;
-  unscale = select(of_row("row_peak") < least_peak, select(0 < of_row("row_peak"), std::nan(""), 0), unscale);
-  Expr scale = select(0 < of_row("row_unscale"), 1 / of_row("row_unscale"), 0);
-  Dim k = Dim::variable("k", depth());
+  unscale = select(own("row_peak") < least_peak, select(0 < own("row_peak"), std::nan(""), 0), unscale);
   stages.append_range(Stages{{"row_unscale", {{row()}, unscale}},
-                             {"row_scale", {{row()}, scale}},
-                             {"scaled", {{row(), k}, substitute(x, {{term(), k}}) * of_row("row_scale")}}});
-
-  // Whole vectors of neighbours are multiplied, and the pairs picked out by signs. Every third vector starts one early,
-  // so that nothing is read past the row.
-  Dim slot = Dim::variable("slot", stepped()), in_run = slot % run_terms(), at = slot - in_run / (2 * lanes);
-  Expr repeats = apply(Prim::equal, {index_value(in_run), index_value(2 * lanes)});
-  Expr sign = select(repeats, 0, select(below(at % step_terms, 1), select(below(slot / run_terms() % 2, 1), 1, -1), 0));
-  Expr neighbours = load("scaled", f32, {row(), at}) * (load("scaled", f32, {row(), at + 1}) * sign);
-  stages.append_range(
-      split_into_lanes({{"row_term", {{row()}, reduce_over(Prim::add, {slot}, neighbours)}}}, lanes, 2 * step_terms));
+                             {"row_scale", {{row()}, select(0 < own("row_unscale"), 1 / own("row_unscale"), 0)}}});
   return stages;
 }
 
-Stages Pairs::tile_stages() const {
-  Stages stages;
-  Dim k = Dim::variable("k", depth());
-  if (widens()) stages.push_back({"wide_weights", {{k, column()}, substitute(factors.right, {{term(), k}})}});
-  auto x = [&](const Dim& at) { return load("scaled", f32, {row(), at}); };
-  auto w = [&](const Dim& at) {
-    return widens() ? load("wide_weights", f32, {at, column()}) : substitute(factors.right, {{term(), at}});
-  };
-  Dim lap = Dim::variable("lap", laps()), run = Dim::variable("run", 2), step = Dim::variable("step", lanes),
-      part = Dim::variable("part", 2);
-  Dim stretch = Dim::variable("stretch", stretches());
-  Dim at = (stretch * laps() + lap) * 2 * run_terms() + step * step_terms, later = at + run_terms();
-  Expr pair =
-      choose(run, {(x(at) + w(at + 1)) * (x(at + 1) + w(at)), (w(later + 1) - x(later)) * (x(later + 1) - w(later))});
-  Dim third = at + run * run_terms() + 2;
-  Index tile{row(), column()}, of_column{stretch, column()}, of_tile{stretch, row(), column()};
-  stages.append_range(Stages{
-      {"column_term", {of_column, reduce_over(Prim::add, {lap, step}, w(at) * w(at + 1) - w(later) * w(later + 1))}},
-      {"pairs", {of_tile, reduce_over(Prim::add, {lap, run, step, part}, choose(part, {pair, x(third) * w(third)}))}},
-      {"stretches",
-       {tile, reduce_over(Prim::add, {stretch}, load("pairs", f32, of_tile) - load("column_term", f32, of_column))}}});
-  Expr sum = load("stretches", f32, tile) - load("row_term", f32, {row()});
-  if (Dim rest = Dim::variable("rest", depth() - stepped()); rest.extent() != 0) {
-    stages.push_back({"last_terms", {tile, reduce_over(Prim::add, {rest}, x(stepped() + rest) * w(stepped() + rest))}});
-    sum = sum + load("last_terms", f32, tile);
+/// The scaled rows in the order that tiles read them, and each row's own term.
+Stages Pairs::row_stages(const Stretches& some) const {
+  Dim slot = Dim::variable("slot", some.run_terms);
+  auto scaled = [&](const Dim& place) { return element(place, some.term(slot)) * of_row("row_scale", place); };
+  std::vector<Expr> members;
+  for (int64_t place = 0; place < height; ++place) {
+    members.push_back(chained && place > 0 ? scaled(place) - select(below(slot % step_terms, 2), scaled(place - 1), 0)
+                                           : scaled(place));
   }
+  // Whole vectors of neighbours are multiplied, and the pairs picked out afterwards. The vectors of a run overlap by a
+  // lane, so that nothing is read past the row.
+  Dim third = Dim::variable("third", step_terms), across = Dim::variable("across", lanes);
+  Dim at = third * (lanes - 1) + across;
+  auto picked = [&](int64_t which) {
+    Expr product = some.read("neighbours", {group, member, which, across});
+    product = select(below(substitute(at, {{third, which}}) % step_terms, 1), product, 0);
+    return which == 0 ? product : select(below(across, 1), 0, product);
+  };
+  Expr products = element(member, some.term(at)) * element(member, some.term(at + 1));
+  Stages stages{
+      some.define("neighbours", {group, member, third, across}, reduce_over(Prim::add, {some.run}, products))};
+  Expr sum = reduce_over(Prim::add, {across}, picked(0) + picked(1) + picked(2));
+  stages.append_range(split_into_lanes({some.define("neighbours_sum", {group, member}, sum)}, lanes, 1));
+  Expr scale = of_row("row_scale", member);
   stages.append_range(
-      Stages{{kernel.stages.front().name, {tile, sum * load("row_unscale", f32, {row()})}}, kernel.stages.back()});
+      Stages{some.define("row_term", {group, member}, some.read("neighbours_sum", {group, member}) * scale * scale),
+             some.define("rows", {group, member, some.run, slot}, choose(member, members))});
   return stages;
+}
+
+Stages Pairs::tile_stages(const Stretches& some) const {
+  Stages stages;
+  const Dim& run = some.run;
+  auto weight = [&](const Dim& slot) { return substitute(factors.right, {{term(), some.term(slot)}}); };
+  if (Dim slot = Dim::variable("slot", some.run_terms); widens()) {
+    stages.push_back(some.define("weights", {run, slot, column()}, weight(slot)));
+  }
+  Dim step = Dim::variable("step", lanes), part = Dim::variable("part", 2), at = step * step_terms;
+  auto w = [&](const Dim& slot) { return widens() ? some.read("weights", {run, slot, column()}) : weight(slot); };
+  auto x = [&](const Dim& slot) { return some.read("rows", {group, member, run, slot}); };
+  // With a pair's operands in registers, LLVM sees that chained factors start alike, whatever the addresses look like.
+  stages.append_range(Stages{some.define("elements", {group, run, step, member, part}, x(at + part)),
+                             some.define("partners", {run, step, part, column()}, w(at + 1 - part))});
+  // In stages, one factor is finished before the other starts, so both need only one register for their element.
+  auto factor = [&](const char* name, int64_t own) {
+    std::vector<Expr> members;
+    for (int64_t place = 0; place < height; ++place) {
+      members.push_back((chained && place > 0 ? members.back() : some.read("partners", {run, step, own, column()})) +
+                        some.read("elements", {group, run, step, place, own}));
+    }
+    Index axes{group, run, step, member, column()};
+    stages.push_back(some.define(name, axes, choose(member, members)));
+    return some.read(name, axes);
+  };
+  Expr first = factor("first", 0), second = factor("second", 1);
+  Expr product = choose(part, {first, x(at + 2)}) * choose(part, {second, w(at + 2)});
+  stages.append_range(
+      Stages{some.define("column_term", {column()}, reduce_over(Prim::add, {run, step}, w(at) * w(at + 1))),
+             some.define("pairs", {group, member, column()}, reduce_over(Prim::add, {run, step, part}, product))});
+  return stages;
+}
+
+Stages Pairs::stages() const {
+  Stages all = scale_stages();
+  Index tile{group, member, column()};
+  std::optional<Expr> sum;
+  int64_t done = 0;
+  for (const Stretches& some : stretches()) {
+    all.append_range(row_stages(some));
+    all.append_range(tile_stages(some));
+    Expr own = some.read("pairs", tile) - some.read("column_term", {column()}) - some.read("row_term", {group, member});
+    if (some.name == "early_") {
+      all.push_back({"early", {tile, some.stretch == 0 ? own : reduce_over(Prim::add, {some.stretch}, own)}});
+    }
+    sum = sum ? *sum + own : (some.name == "early_" ? load("early", f32, tile) : own);
+    done = some.first + some.length();
+  }
+  Expr total = *sum * of_row("row_unscale", member);
+  if (Dim rest = Dim::variable("rest", depth() - done); rest.extent() != 0) {
+    Expr product = element(member, done + rest) * substitute(factors.right, {{term(), done + rest}});
+    all.push_back({"extra", {tile, reduce_over(Prim::add, {rest}, product)}});
+    total = total + load("extra", f32, tile);
+  }
+  all.push_back({"totals", {tile, total}});
+  all.push_back(output_from(kernel, load("totals", f32, {row() / height, row() % height, column()})));
+  return all;
 }
 
 Schedule Pairs::schedule(const Variant& variant, int64_t width) const {
-  const std::string &i = row().name(), &j = column().name(), &sums = kernel.stages.front().name;
+  const std::string& j = column().name();
   Schedule result;
   for (const Stage& stage : variant.stages) {
-    std::vector<Step>& steps = result[stage.name];
-    std::string last = stage.axes().empty() ? "" : stage.axes().back().name();
-    if (last == "lane") steps = register_tile(stage, {}, "", last, stage.axes().back().extent().offset(), lanes);
-    if (stage.name == "scaled") {
-      steps = {Split{i, "group", "member", height, Tail::pad}};
-      vectorize_guarded(steps, last, lanes);
-    } else if (stage.name.starts_with("row_term_")) {
-      steps.emplace_back(ComputeAt{"row_term", i});
-    } else if (stage.name.starts_with("row_peak") || stage.name.starts_with("row_energy")) {
-      steps.emplace_back(ComputeAt{"row_unscale", i});
-    } else if (stage.name == "wide_weights" || stage.name == "column_term") {
-      steps = register_tile(stage, ComputeAt{"out", "column_tile"}, "", j, width, lanes);
-    } else if (stage.name == "pairs") {
-      steps = register_tile(stage, ComputeAt{"stretches", "stretch"}, i, j, width, lanes);
-    } else if (stage.name == "stretches" || stage.name == "last_terms") {
-      steps = register_tile(stage, ComputeAt{sums, "row_tile"}, i, j, width, lanes);
+    std::vector<Step>& steps = result[stage.name] = lane_steps(stage, lanes);
+    if (stage.name.starts_with("row_peak") || stage.name.starts_with("row_energy")) {
+      steps.emplace_back(ComputeAt{"row_unscale", row().name()});
+    } else if (size_t end = stage.name.find("neighbours"); end != std::string::npos) {
+      steps.emplace_back(ComputeAt{stage.name.substr(0, end) + "row_term", "member"});
     }
   }
-  result["pairs"].append_range(std::array{Unroll{"run"}, Unroll{"part"}});
-  result["pairs"].append_range(next_weights(variant.cuts.back(), width));
+  auto tile = [&](const std::string& stage, const ComputeAt& at, const std::string& down) -> std::vector<Step>& {
+    return result[stage] = register_tile(*find_named(variant.stages, stage), at, down, j, width, lanes);
+  };
+  const ComputeAt for_columns{"out", "column_tile"}, for_totals{"totals", "group"};
+  for (const Stretches& some : stretches()) {
+    auto stage = [&](const char* name) { return *find_named(variant.stages, some.name + name); };
+    result[some.name + "rows"] = register_tile(stage("rows"), {}, "member", "slot", some.run_terms, lanes);
+    result[some.name + "neighbours"] = register_tile(stage("neighbours"), ComputeAt{some.name + "row_term", "member"},
+                                                     "third", "across", lanes, lanes);
 
-  std::vector<Step>& tile = result[sums] = {ComputeAt{"out", "column_tile"},
-                                            Split{i, "row_tile", "row", height, Tail::pad}, Unroll{"row"}, Watch{}};
-  vectorize(tile, j, width, lanes);
-  for (const char* stage : {"pairs", "column_term", "stretches", sums.c_str()}) result[stage].emplace_back(Loosen{});
-  std::vector<Step>& out = result["out"] = {Split{j, "column_tile", "column", width, Tail::exact}};
-  std::vector<std::string> order{"column_tile", i};
+    bool early = some.name == "early_";
+    ComputeAt for_stretch = some.stretch == 0 ? for_columns : ComputeAt{"early", "stretch"};
+    if (widens()) tile(some.name + "weights", for_stretch, "");
+    tile(some.name + "column_term", for_stretch, "");
+    std::vector<Step>& pairs = tile(some.name + "pairs", early ? ComputeAt{"early", "group"} : for_totals, "member");
+    pairs.emplace_back(Unroll{"part"});
+    pairs.append_range(next_weights(some, variant.cuts.back(), width));
+    const ComputeAt for_step{some.name + "pairs", "step"};
+    result[some.name + "elements"] = {for_step, Unroll{"member"}, Unroll{"part"}};
+    tile(some.name + "partners", for_step, "part");
+    for (const char* factor : {"first", "second"}) tile(some.name + factor, {some.name + "pairs", "member"}, "");
+    if (early) tile("early", for_columns, "member").emplace_back(Loosen{});
+    if (some.stretch != 0) result["early"].emplace_back(Reorder{{"stretch", "group"}});
+  }
+  if (find_named(variant.stages, "extra")) tile("extra", for_totals, "member");
+  tile("totals", {"out", "row_tile"}, "member").append_range(std::to_array<Step>({Loosen{}, Watch{}}));
+
+  std::vector<Step>& out = result["out"] = {Split{j, "column_tile", "column", width, Tail::exact},
+                                            Split{row().name(), "row_tile", "row", height}};
+  std::vector<std::string> order{"column_tile", "row_tile", "row"};
   order.append_range(vectorize(out, "column", width, lanes));
   out.emplace_back(Reorder{order});
+  out.append_range(epilogue_prefetches(kernel, variant, 0, {height, width}, "row_tile"));
   return result;
 }
 
-/// The next column tile's weights lie together. Each of the first few passes over this one fetches its share of them.
-/// Both runs of a lap fetch the same lines.
-std::vector<Step> Pairs::next_weights(const Cut& columns, int64_t width) const {
-  constexpr int64_t passes = 6;
+/// Each of the first few passes over a stretch's weights fetches a third of a panel of the next one's.
+std::vector<Step> Pairs::next_weights(const Stretches& some, const Cut& columns, int64_t width) const {
+  bool early = some.name == "early_";
+  Dim pass = early ? Dim::symbol("group") - box_start(0) : Dim::symbol("row_tile");
+  Dim panel = min(pass / step_terms, std::max<int64_t>(width / lanes - 1, 0));
+  Dim at = column_tile_start(columns, 1, width) + (early ? 0 : width) + panel * lanes;
+  Dim start = early ? ((some.stretch == 0 ? 0 : Dim::symbol("stretch")) + 1) * some.length() : 0;
+  Dim slot = pass % step_terms * (stretches().front().length() / step_terms) + Dim::symbol("run") * lanes;
   Expr weights = input_loads(factors.right).front();
-  int64_t line = line_bytes / byte_size(weights.dtype()),
-          in_a_step = (2 * step_terms * width + passes * line - 1) / (passes * line);
-  Dim next = box_start(1) * columns.alignment + (Dim::symbol("column_tile") + 1) * width;
-  Dim step =
-      flatten({min(Dim::symbol("row_tile"), passes), Dim::symbol("stretch"), Dim::symbol("lap"), Dim::symbol("step")},
-              {passes, stretches(), laps(), lanes});
+  Dim first = substitute(weights->dims[0], {{term(), start + slot}, {column(), at}});
   std::vector<Step> steps;
-  while (std::ssize(steps) < in_a_step) {
-    Dim offset = (step * in_a_step + std::ssize(steps)) * line;
-    steps.emplace_back(
-        Prefetch{"step", weights->name, substitute(weights->dims[0], {{term(), 0}, {column(), next}}) + offset});
+  for (int64_t offset = 0; offset < lanes * lanes; offset += line_bytes / byte_size(weights.dtype())) {
+    steps.emplace_back(Prefetch{"run", weights->name, first + offset});
   }
   return steps;
 }
@@ -172,7 +267,7 @@ std::vector<Step> Pairs::next_weights(const Cut& columns, int64_t width) const {
 
 bool can_pair(const Kernel& kernel, const Factors& factors, int64_t lanes) {
   // Scaling a row costs as much as a few vectors of columns, and a column's term as much as a row or two.
-  constexpr int64_t least_depth = 192;
+  constexpr int64_t least_depth = 96;
   const Index &axes = kernel.output().axes, &terms = kernel.stages.front().body()->dims;
   std::vector<Expr> weights = input_loads(factors.right);
   return axes.size() == 2 && terms.size() == 1 && factors.right.dtype() == f32 &&
@@ -184,28 +279,31 @@ bool can_pair(const Kernel& kernel, const Factors& factors, int64_t lanes) {
 
 Variant paired_shortcut(const Kernel& kernel, const Factors& factors, const Target& target, int64_t vectors,
                         int64_t block_rows) {
-  // Only about half the registers accumulate, since a pair also holds two rows of weights, two elements and two sums.
+  // Only about half the registers accumulate, since a pair also holds its factors.
   int64_t lanes = lanes_for(kernel, target), registers = target.vector_registers;
-  Pairs pairs{kernel, factors, lanes, vectors == 2 ? registers / 4 : registers * 3 / 16};
-  Variant result{pairs.row_stages(),
-                 {{}, vector_cut(facts_of(kernel), pairs.column().extent(), vectors * lanes, lanes)},
-                 {},
-                 {},
-                 kernel.strides};
-  result.stages.append_range(pairs.tile_stages());
+  Pairs pairs{kernel, factors, lanes, vectors == 2 ? registers / 4 : registers * 3 / 16,
+              registers == 16 && vectors == 3};
+  Variant result{
+      pairs.stages(),
+      {{.alignment = pairs.height}, vector_cut(facts_of(kernel), pairs.column().extent(), vectors * lanes, lanes)},
+      {},
+      {},
+      kernel.strides};
 
   // Each block of columns scales its rows again, so threads divide the rows while each gets enough.
   constexpr int64_t enough_rows = 32;
   const Dim& rows = pairs.row().extent();
   Dim sharing = clamp(rows / enough_rows, 1, threads()), blocks = round_up(max(ceil_div(rows, block_rows), 1), sharing);
-  result.cuts[0].block = round_up(ceil_div(rows, blocks), pairs.height);
+  result.cuts[0].block = ceil_div(rows, blocks);
   result.cuts[1].block = ceil_div(pairs.column().extent(), threads() / sharing + 2 * positive(threads() % sharing));
-  result.scratch = scratch_for(
-      result.stages, {{pairs.row().name(), block_rows + 2 * pairs.height}, {pairs.column().name(), vectors * lanes}});
+  result.scratch = scratch_for(result.stages, {{pairs.row().name(), block_rows + 2 * pairs.height},
+                                               {"group", block_rows / pairs.height + 2},
+                                               {"member", pairs.height},
+                                               {pairs.column().name(), vectors * lanes}});
   result.schedule = [pairs, result](const auto& tiles) { return pairs.schedule(result, tiles.back()); };
 
   // In hundredths of a plain row. With 16 registers, loads leave less to gain.
-  int64_t cost = registers > 16 ? 80 : 91, extra_rows = pairs.widens() ? 7 : 3;
+  int64_t cost = registers > 16 ? 80 : 91, extra_rows = pairs.widens() ? 5 : 2;
   result.when = at_most(max((round_up(rows, pairs.height) + extra_rows) * cost, 2400), rows * 100);
   return result;
 }

@@ -22,9 +22,8 @@ Variant make_rows(const Kernel& kernel, int64_t lanes, const Knobs& knobs) {
 
   Schedule schedule;
   for (const Stage& stage : variant.stages) {
-    std::vector<Step>& steps = schedule[stage.name];
+    std::vector<Step>& steps = schedule[stage.name] = lane_steps(stage, lanes);
     std::string last = stage.axes().empty() ? "" : stage.axes().back().name();
-    if (last == "lane") steps = register_tile(stage, {}, "", last, stage.axes().back().extent().offset(), lanes);
     if (stage.name == "out") {
       std::vector<std::string> order = rows;
       order.append_range(within);

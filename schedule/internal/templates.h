@@ -79,9 +79,20 @@ std::vector<Step> register_tile(const Stage& stage, std::optional<ComputeAt> at,
 std::vector<Step> transposing_tile(const Stage& stage, const ComputeAt& at, const std::string& across, int64_t width,
                                    int64_t lanes);
 
+/// Where the loop "column_tile" is on `axis` of the output.
+Dim column_tile_start(const Cut& columns, size_t axis, int64_t width);
+/// Fetches a tile's part of a residual as its sum starts, since the processor cannot see that far ahead. The output's
+/// axis `down` must be tiled by a loop "row_tile".
+std::vector<Step> epilogue_prefetches(const Kernel& kernel, const Variant& variant, size_t down,
+                                      const std::vector<int64_t>& tiles, const std::string& loop);
+/// The last stage of a kernel that has `factors_of`, with its sum found another way.
+Stage output_from(const Kernel& kernel, const Expr& sum);
+
 /// Rewrites reductions so that each lane of a few vectors has its own partial result, which a tree then combines. The
 /// stages that this adds end in an axis named "lane".
 Stages split_into_lanes(const Stages& stages, int64_t lanes, int64_t vectors);
+/// Keeps one of those stages in registers. Any other stage gets no steps.
+std::vector<Step> lane_steps(const Stage& stage, int64_t lanes);
 
 /// One of `choices`, which costs nothing where `place` is unrolled.
 Expr choose(const Dim& place, const std::vector<Expr>& choices);

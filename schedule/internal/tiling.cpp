@@ -139,6 +139,37 @@ std::vector<Step> transposing_tile(const Stage& stage, const ComputeAt& at, cons
           Reorder{order}};
 }
 
+Dim column_tile_start(const Cut& columns, size_t axis, int64_t width) {
+  return box_start(axis) * columns.alignment + Dim::symbol("column_tile") * width;
+}
+
+std::vector<Step> epilogue_prefetches(const Kernel& kernel, const Variant& variant, size_t down,
+                                      const std::vector<int64_t>& tiles, const std::string& loop) {
+  const Index& axes = kernel.output().axes;
+  Substitution corner;
+  for (const Dim& axis : axes) corner[axis] = Dim::symbol(axis.name());
+  corner[axes[down]] = box_start(down) * variant.cuts[down].alignment + Dim::symbol("row_tile") * tiles[down];
+  corner[axes.back()] = column_tile_start(variant.cuts.back(), axes.size() - 1, tiles.back());
+  std::vector<Step> steps;
+  for (const Expr& read : input_loads(kernel.output().body)) {
+    const Dim& index = read->dims[0];
+    Dim stride = stride_along(index, axes[down]), first = substitute(index, corner);
+    if (stride == 0 || stride_along(index, axes.back()) != 1 || has_variables(first) || has_variables(stride)) continue;
+    for (int64_t row = 0; row < tiles[down]; ++row) {
+      for (int64_t offset = 0; offset < tiles.back(); offset += line_bytes / byte_size(read.dtype())) {
+        steps.emplace_back(Prefetch{loop, read->name, first + stride * row + offset});
+      }
+    }
+  }
+  return steps;
+}
+
+Stage output_from(const Kernel& kernel, const Expr& sum) {
+  Stage out = kernel.stages.back();
+  out.formula.body = transform(out.body(), [&](const Expr& node) { return is_stage_load(node) ? sum : node; });
+  return out;
+}
+
 Expr choose(const Dim& place, const std::vector<Expr>& choices) {
   Expr chosen = choices.back();
   for (int64_t i = std::ssize(choices) - 1; i-- > 0;) chosen = select(below(i, place), chosen, choices[i]);

@@ -118,9 +118,7 @@ Stages Winograd::stages(int64_t chunk_size) const {
              transform_products(first(points, [&](int64_t at) { return read("sums_across", {patch, at, dx, k}); }))));
   Index place = images();
   place.append_range(std::array{y() / outputs, x() / outputs});
-  Expr sum = read("sums", {flatten(place, grid()), y() % outputs, x() % outputs, k});
-  add("out", axes(),
-      transform(kernel.output().body, [&](const Expr& node) { return is_stage_load(node) ? sum : node; }));
+  all.push_back(output_from(kernel, read("sums", {flatten(place, grid()), y() % outputs, x() % outputs, k})));
   return all;
 }
 
@@ -137,7 +135,6 @@ Variant Winograd::variant(const Knobs& knobs, int64_t height) const {
     Dim count = max(counts[axis], 1), parts = clamp(count * within / wanted, 1, count), size = ceil_div(count, parts);
     result.cuts[axis].block = facts.simplify(size * (axis < images().size() ? 1 : outputs));
     within = within * count;
-
     blocks = blocks * parts;
   }
   // Blocks of columns each transform the image again, so there are several only to keep the threads even.
@@ -197,7 +194,7 @@ Prefetch Winograd::next_weights(const Variant& variant, int64_t width) const {
   Dim size = find_named(variant.stages, "partial")->body()->dims[0].extent();
   Dim point = Dim::symbol("i") * points + Dim::symbol("j"), step = point / 4 * size + Dim::symbol("channel");
   Dim next = (Dim::symbol("chunk") + 1) * size, wraps = next / c.extent();
-  Dim at = box_start(axes().size() - 1) * variant.cuts.back().alignment + (Dim::symbol("column_tile") + wraps) * width +
+  Dim at = column_tile_start(variant.cuts.back(), axes().size() - 1, width) + wraps * width +
            point % std::max<int64_t>(width / lanes, 1) * lanes;
   return {"channel", weights->name,
           substitute(weights->dims[0], {{u, 0}, {v, 0}, {c, next % c.extent()}, {column(), at}}) + step * lanes};
@@ -260,7 +257,6 @@ std::optional<Space> match_winograd(const Kernel& kernel, const Target& target) 
     Dim direct = pixels * 10 / 4 * knobs.at("fast");
     for (int64_t height : {brief, tall}) {
       Condition pays = at_most(cost(height) + 1, height == tall ? direct : min(direct, cost(tall)));
-
       variant.shortcuts.emplace_back(winograd.variant(knobs, height)).when = pays;
     }
     return variant;

@@ -35,6 +35,8 @@ struct Workshop {
   int threads;
   /// Work that is under way then ends with `OutOfTime`.
   Deadline deadline;
+  /// By template, then by kernel: how its most useful candidate so far differs from its default.
+  std::map<std::string, std::map<const Kernel*, Knobs>> improvements{};
 };
 
 /// Runs the variants of one kernel in other processes, as small compiled models.

@@ -53,6 +53,7 @@ Search::Search(const Kernel& kernel, const Space& space, std::vector<Representat
       space_(space),
       representatives_(std::move(representatives)),
       rig_(kernel, space, shop, representatives_[(representatives_.size() - 1) / 2]),
+      improvements_(shop.improvements[space.name]),
       log_(log),
       random_(seed) {
   learn(log.trials(kernel, space));
@@ -176,6 +177,11 @@ int64_t Search::step(int64_t limit) {
       std::vector<Knobs> next = neighbours(space_, best_at(place), breadth.reach);
       // A size that has just come within reach has not met the winner beside it.
       if (place > 0) next.push_back(best_at(place - 1));
+      // What helped other kernels is likely to help this one, and counts once for each of them.
+      for (Knobs changed : std::views::values(improvements_)) {
+        changed.insert_range(best_at(place));
+        if (space_.contains(changed)) next.push_back(changed);
+      }
       for (const Knobs& knobs : next) {
         if (score(knobs, place) < infinity || rejected_.contains(knobs)) continue;
         promise[knobs] += representatives_[place].weight * (1 + std::generate_canonical<double, 32>(random_));
@@ -186,6 +192,10 @@ int64_t Search::step(int64_t limit) {
     batch.resize(std::min({std::ssize(batch), batch_size, limit}));
     if (batch.empty()) continue;
     measure_missing("search", batch, places, time_for_a_batch);
+    if (std::vector<Knobs> best = finalists(); !best.empty()) {
+      std::erase_if(best.front(), [&](const auto& knob) { return default_.at(knob.first) == knob.second; });
+      improvements_[&kernel_] = best.front();
+    }
     return std::ssize(batch);
   }
   return 0;

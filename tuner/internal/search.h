@@ -62,6 +62,8 @@ class Search {
   const Space& space_;
   std::vector<Representative> representatives_;
   Rig rig_;
+  /// Those of this kernel's template.
+  std::map<const Kernel*, Knobs>& improvements_;
   Log& log_;
   std::mt19937_64 random_;
   const Knobs default_ = space_.initial();

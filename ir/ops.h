@@ -168,6 +168,7 @@ struct PackedMatMul {
 };
 
 /// softmax(scale * matmul(queries, keys) + bias) times values. The keys are [..., width, length]; bias is optional.
+/// After it may come a mask and a filler, which stands for the scaled product wherever the mask is false.
 struct Attention {
   static constexpr std::string_view name = "attention";
   double scale = 1;

@@ -111,12 +111,17 @@ Formula PackedMatMul::operator()(Sizes& sizes, const Formula& a, const Formula& 
 }
 
 Formula Attention::operator()(Sizes& sizes, std::span<const Formula> args) const {
-  if (args.size() != 3 && args.size() != 4) fail("it takes queries, keys, values and an optional bias");
+  if (args.size() != 3 && args.size() != 4 && args.size() != 6) {
+    fail("it takes queries, keys and values, then maybe a bias, and after that maybe a mask and a filler");
+  }
   Formula dots = product_of(sizes, args[0], args[1], "dots");
-  Shape shape = args.size() == 4 ? sizes.broadcast(dots.shape(), args[3].shape()) : dots.shape();
+  Shape shape = dots.shape();
+  for (const Formula& arg : args.subspan(3)) shape = sizes.broadcast(shape, arg.shape());
   Formula scores = compute(shape, [&](const Index& index) {
     auto at = [&](const Formula& x) { return x(sizes.broadcast_index(x.shape(), index)); };
-    return keep(args.size() == 4 ? at(dots) * scale + at(args[3]) : at(dots) * scale, "scores");
+    Expr score = at(dots) * scale;
+    if (args.size() == 6) score = select(at(args[4]), score, at(args[5]));
+    return keep(args.size() > 3 ? score + at(args[3]) : score, "scores");
   });
   Rows rows(scores, {-1});
   // With `max`, a row whose softmax is NaN has no power other than NaN and 0.

@@ -111,12 +111,13 @@ Function pack_weights(const Function& function, const Target& target) {
 Function transpose_biases(const Function& function) {
   return eliminate_common_subexpressions(rewrite(function, [](Tensor value) {
     std::vector<Tensor> args = value.args();
-    if (!value.is(ops::Attention::name) || args.size() < 4) return value;
-    Tensor& bias = args.back();
-    bool done = bias.is(ops::Transpose::name) && bias.arg(0).is(ops::Store::name);
-    if (done || bias.rank() < 2 || bias.dim(-2) == 1 || bias.dim(-1) == 1) return value;
-    bias = swap_last_axes(call(ops::Store{}, {swap_last_axes(bias)}));
-    return call(value.node().op, args);
+    if (!value.is(ops::Attention::name)) return value;
+    for (Tensor& bias : std::span(args).subspan(3)) {
+      bool done = bias.is(ops::Transpose::name) && bias.arg(0).is(ops::Store::name);
+      if (done || bias.rank() < 2 || bias.dim(-2) == 1 || bias.dim(-1) == 1) continue;
+      bias = swap_last_axes(call(ops::Store{}, {swap_last_axes(bias)}));
+    }
+    return args == value.args() ? value : call(value.node().op, args);
   }));
 }
 

@@ -25,9 +25,14 @@ Function recognize_layer_norm(const Function& function);
 Function recognize_gelu(const Function& function);
 Function recognize_attention(const Function& function);
 
+/// Where only a few positions of a result are used, such as a sequence's first or last token, computes only those.
+Function narrow_to_slices(const Function& function);
+
 /// Lays out the weights of each product and convolution in panels one vector wide, and images with channels last.
 Function pack_weights(const Function& function, const Target& target);
-/// Stores each attention bias that varies by query with the queries innermost, as that kernel's vectors run.
+/// Makes one product of the packed ones that project a tensor to queries, keys and values.
+Function merge_sibling_products(const Function& function);
+/// Stores each attention bias or mask that varies by query with the queries innermost, as that kernel's vectors run.
 Function transpose_biases(const Function& function);
 
 /// A step from a function to one that gives the same results.

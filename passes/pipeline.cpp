@@ -28,9 +28,11 @@ std::vector<Pass> standard_passes(const Target& target, std::span<const Pass> ex
       {"layer-norm", recognize_layer_norm},
       {"gelu", recognize_gelu},
       {"attention", recognize_attention},
+      {"narrow", narrow_to_slices},
   };
   passes.append_range(extra);
   passes.push_back({"pack-weights", [=](const Function& function) { return pack_weights(function, target); }});
+  passes.push_back({"merge-siblings", merge_sibling_products});
   passes.push_back({"transpose-biases", transpose_biases});
   return passes;
 }

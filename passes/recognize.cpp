@@ -103,20 +103,33 @@ Function rewrite_products(const Function& function, Tensor (*match)(Tensor, cons
   });
 }
 
-/// The arguments of attention other than the values, if `scores` is a scaled product plus any biases.
-std::optional<std::pair<std::vector<Tensor>, double>> match_scores(Tensor scores, int biases_left) {
+/// select(mask, scale * matmul(queries, keys), filler) + bias.
+struct Scores {
+  Tensor queries, keys;
+  double scale;
+  std::optional<Tensor> bias{};
+  /// Empty, or the mask and the filler.
+  std::vector<Tensor> masking{};
+};
+
+/// Looks through at most `steps` biases and masks.
+std::optional<Scores> match_scores(Tensor scores, int steps) {
   if (auto [dots, scale] = without_scale(scores); dots.is(ops::MatMul::name)) {
     Scaled queries = without_scale(dots.arg(0)), keys = without_scale(dots.arg(1));
-    return {{{queries.value, keys.value}, scale * queries.scale * keys.scale}};
+    return Scores{queries.value, keys.value, scale * queries.scale * keys.scale};
   }
-  for (size_t side = 0; scores.is("add") && biases_left > 0 && side < 2; ++side) {
-    auto matched = match_scores(scores.arg(side), biases_left - 1);
+  for (size_t side = 0; scores.is("add") && steps > 0 && side < 2; ++side) {
+    std::optional<Scores> matched = match_scores(scores.arg(side), steps - 1);
     if (!matched) continue;
-    std::vector<Tensor>& args = matched->first;
-    Tensor bias = scores.arg(1 - side);
-    if (args.size() == 3) bias = args.back() + bias;
-    args.resize(2, bias);
-    args.push_back(bias);
+    matched->bias = matched->bias ? *matched->bias + scores.arg(1 - side) : scores.arg(1 - side);
+    return matched;
+  }
+  for (size_t side = 1; scores.is("select") && steps > 0 && side <= 2; ++side) {
+    std::optional<Scores> matched = match_scores(scores.arg(side), steps - 1);
+    if (!matched || !matched->masking.empty()) continue;
+    Tensor mask = side == 1 ? scores.arg(0) : call("not", {scores.arg(0)});
+    matched->masking = {mask, scores.arg(3 - side)};
+    if (matched->bias) matched->bias = select(mask, *matched->bias, scalar_like(scores, 0));
     return matched;
   }
   return std::nullopt;
@@ -130,11 +143,12 @@ Tensor match_attention(Tensor value) {
   if (guarded) weights = weights.arg(2);
   std::optional<ops::Softmax> softmax = weights.as<ops::Softmax>();
   if (!softmax || softmax->log || softmax->axes != Axes{-1}) return value;
-  auto scores = match_scores(weights.arg(0), 2);
+  std::optional<Scores> scores = match_scores(weights.arg(0), 2);
   if (!scores) return value;
-  auto& [args, scale] = *scores;
-  args.insert(args.begin() + 2, value.arg(1));
-  return call(ops::Attention{scale, guarded}, args);
+  std::vector<Tensor> args{scores->queries, scores->keys, value.arg(1)};
+  if (scores->bias || !scores->masking.empty()) args.push_back(scores->bias ? *scores->bias : scalar_like(value, 0));
+  args.append_range(scores->masking);
+  return call(ops::Attention{scores->scale, guarded}, args);
 }
 
 }  // namespace

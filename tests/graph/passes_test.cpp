@@ -91,6 +91,36 @@ TEST_CASE("attention is recognized with its scale and bias anywhere") {
   CHECK(spelled("a = mul(q, c); b = mul(c, k); d = matmul(a, b); w = softmax(d); bad = is_nan(w); p = select(bad, "
                 "zero, w)") == "attention");
   CHECK(spelled("d = matmul(q, k); p = softmax(d, axes=[0])") == "matmul softmax matmul");
+  const std::string masked = "d = matmul(q, k); m = less(bias, c); ";
+  CHECK(spelled(masked + "s = select(m, d, c); b = add(s, bias); p = softmax(b)") == "less attention");
+  CHECK(spelled(masked + "b = add(d, bias); s = select(m, c, b); p = softmax(s)") == "less not select attention");
+}
+
+TEST_CASE("only the positions that a slice keeps are computed") {
+  auto shapes = [](const std::string& ending) {
+    Function narrowed = narrow_to_slices(parse_function(fmt::format(R"(fn main(x: f32[b, n, 4], w: f32[4, 4]) {{
+      dim n = 1:; first: i64[] = [0]; flat = reshape(x, shape=[b*n, 4]); p = matmul(flat, w)
+      h = reshape(p, shape=[b, n, 4]); s = add(h, x); t = layer_norm(s); {} }})",
+                                                                    ending)));
+    std::erase_if(narrowed.nodes,
+                  [](const Node& node) { return node.op.name != "matmul" && node.op.name != "layer_norm"; });
+    return join(narrowed.nodes, " ", [](const Node& node) { return to_string(node.type); });
+  };
+  CHECK(shapes("y = slice(t, axis=1, start=n - 1, size=1); return y") == "f32[b, 4] f32[b, 1, 4]");
+  CHECK(shapes("y = gather(t, first, axis=1); return y") == "f32[b, 4] f32[b, 1, 4]");
+  CHECK(shapes("y = gather(t, first, axis=1); return y, h") == "f32[b*n, 4] f32[b, 1, 4]");
+  CHECK(shapes("y = gather(t, first, axis=2); return y") == "f32[b*n, 4] f32[b, n, 4]");
+}
+
+TEST_CASE("products of one tensor are merged if they are split into heads") {
+  auto with = [](const std::string& second) {
+    return operators(fmt::format(R"(fn main(x: f32[n, 1]) {{
+      u: f32[1, 8] = [1, 2, 3, 4, 5, 6, 7, 8]; w: f32[1, 8] = [8, 7, 6, 5, 4, 3, 2, 1]
+      p = matmul(x, u); q = matmul(x, w); a = reshape(p, shape=[n, 2, 4]); b = {}; return a, b }})",
+                                 second));
+  };
+  CHECK(with("reshape(q, shape=[n, 2, 4])") == "packed_matmul slice slice reshape reshape");
+  CHECK(with("relu(q)") == "packed_matmul packed_matmul reshape relu");
 }
 
 TEST_CASE("a bias that varies by query is stored transposed, once for all layers") {

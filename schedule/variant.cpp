@@ -10,6 +10,10 @@ void check_cut(const Cut& cut, const Dim& extent) {
   if (tiles.empty() || tiles.back() < 1 || std::ranges::adjacent_find(tiles, std::less_equal()) != tiles.end()) {
     fail("the tiles [{}] must be positive and descending", join(tiles));
   }
+  if (cut.whole_tiles) {
+    if (tiles.size() > 1 || cut.alignment != 1) fail("a cut into whole tiles takes one size, unaligned");
+    return;
+  }
   if (!cut.exact && (tiles.back() != 1 || (cut.alignment != 1 && tiles.size() > 1))) {
     fail("the tiles [{}] must end in 1, and cannot be aligned if they shift", join(tiles));
   }

@@ -23,8 +23,11 @@ struct Cut {
   /// Whether a block takes a single run, of the tile that overlaps least without needing more tiles. That suits a nest
   /// with much to set up for each run. Unless `exact`, there must be a tile of every size.
   bool one_run = false;
+  /// Whether there is only one tile, which the extent must be able to hold, and a shifted one is a run of its own. Then
+  /// an element's place in its tile follows from `box_start`.
+  bool whole_tiles = false;
 
-  Tail tail() const { return exact ? Tail::exact : Tail::shift; }
+  Tail tail() const { return exact || whole_tiles ? Tail::exact : Tail::shift; }
 };
 
 /// The number of threads of the running session.

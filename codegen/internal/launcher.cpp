@@ -36,6 +36,23 @@ std::vector<size_t> innermost_first(const Kernel& kernel, const Shape& strides) 
   return map(by_stride, [](const auto& entry) { return entry.second; });
 }
 
+struct Run {
+  /// The tile's place in the cut.
+  size_t level;
+  /// Up to this many elements go to later runs. More than that take another tile, shifted back to end with the block.
+  int64_t passed_on;
+};
+
+std::vector<Run> runs_of(const Cut& cut) {
+  if (cut.whole_tiles && cut.tiles.front() > 1) return {{0, cut.tiles.front() - 1}, {0, 0}};
+  std::vector<Run> runs;
+  for (int64_t tile : cut.tiles) {
+    size_t level = runs.size();
+    runs.emplace_back(level, cut.exact || tile == 1 ? tile - 1 : (cut.one_run ? 0 : cut.tiles.at(level + 1)));
+  }
+  return runs;
+}
+
 /// The code for one variant: `start` divides the work, and the task function does one block of each axis.
 class VariantLauncher {
  public:
@@ -84,11 +101,8 @@ class VariantLauncher {
     const Cut& cut = variant_.cuts[axis];
     Block block;
     Dim begin = named("begin", axis), end = named("end", axis), left = let(block, named("left", axis), end - begin);
-    for (size_t level = 0; level < cut.tiles.size(); ++level) {
+    for (auto [level, passed_on] : runs_of(cut)) {
       int64_t tile = cut.tiles[level];
-      // Up to this many elements go to smaller tiles. More than that take one of these, shifted back to end with the
-      // block.
-      int64_t passed_on = cut.exact || tile == 1 ? tile - 1 : (cut.one_run ? 0 : cut.tiles.at(level + 1));
       Dim longest = end - begin;
       if (cut.one_run && !cut.exact) longest = ceil_div(longest, ceil_div(longest, cut.tiles.front()));
       Block run;

@@ -21,6 +21,12 @@ struct Attention {
   const Stage& dots() const { return kernel.stages.front(); }
   const Stage& mix() const { return *find_named(kernel.stages, "mix"); }
   const Dim& key() const { return dots().axes().back(); }
+  const Dim& depth() const { return dots().body()->dims.back(); }
+  /// Whether each key and each value is whole vectors in memory.
+  bool has_rows_of_vectors() const {
+    return contiguous_along(keys, depth()) && contiguous_along(values, feature()) && depth().extent() % lanes == 0 &&
+           feature().extent() % lanes == 0;
+  }
   /// The widest part of the features that divides them evenly and takes at most this many vectors.
   int64_t feature_width(int64_t vectors) const {
     int64_t features = feature().extent().offset();
@@ -44,16 +50,12 @@ void stage_factor(Stages& stages, const Stage& user, const Expr& factor, const s
 
 Variant Attention::with_shortcuts(const Knobs& knobs) const {
   Variant result = variant(knobs, false);
-  const Dim& depth = dots().body()->dims.back();
-  if (!contiguous_along(keys, depth) || !contiguous_along(values, feature()) || depth.extent() % lanes != 0 ||
-      feature().extent() % lanes != 0) {
-    return result;
-  }
+  if (!has_rows_of_vectors()) return result;
   result.shortcuts.emplace_back(by_single_queries()).when = at_most(query().extent(), lanes / 4 + 1);
   // Rows that lie among those of other heads fall in few sets of the cache, and evict each other between tiles.
   constexpr int64_t many = 192;
   auto is_spread = [&](const Expr& read) {
-    return stride_along(read->dims[0], key()).constant() > 2 * depth.extent().offset();
+    return stride_along(read->dims[0], key()).constant() > 2 * depth().extent().offset();
   };
   if (knobs.at("gather") != 0 && std::ranges::any_of(input_loads(keys), is_spread)) {
     result.shortcuts.emplace_back(variant(knobs, true)).when = at_most(many, min(query().extent(), key().extent()));
@@ -132,8 +134,11 @@ Schedule Attention::schedule(const Variant& variant, const std::vector<int64_t>&
     return std::min(accumulators / ((elements + lanes - 1) / lanes), most_rows);
   };
 
+  int64_t rows = largest_divisor(tile, rows_beside(width));
+  bool gathers = find_named(variant.stages, "gathered_keys") != nullptr;
+
   std::vector<Step> out{Split{q, "query_tile", "query", tile, variant.cuts[query_axis()].tail()},
-                        Split{"query", "row_tile", "row", largest_divisor(tile, rows_beside(width)), Tail::exact},
+                        Split{"query", "row_tile", "row", rows, Tail::exact},
                         Split{feature().name(), "feature_tile", "feature", width, Tail::exact}, Unroll{"row"}};
   std::vector<std::string> order{"query_tile", "feature_tile", "row_tile", "row"};
   order.append_range(vectorize(out, "feature", width, lanes));
@@ -142,10 +147,22 @@ Schedule Attention::schedule(const Variant& variant, const std::vector<int64_t>&
   Schedule result{{"out", out}};
   for (const Stage& stage : std::span(variant.stages).first(variant.stages.size() - 1)) {
     std::vector<Step>& steps = result[stage.name];
-    if (stage.name == "mix") {
+    if (stage.name == "mix" && gathers) {
+      // A run of keys stays in L1 for all the register tiles.
+      constexpr int64_t run = 64;
+      steps = {ComputeAt{"out", "query_tile"},
+               Split{q, "row_tile", "row", rows, Tail::exact},
+               Unroll{"row"},
+               Split{feature().name(), "vectors", "lane", lanes, Tail::exact},
+               Vectorize{"lane"},
+               Split{"vectors", "feature_tile", "vector", width / lanes, Tail::exact},
+               Unroll{"vector"},
+               Split{stage.body()->dims.back().name(), "run", "key", run},
+               Reorder{{"run", "feature_tile", "row_tile", "key", "row", "vector", "lane"}}};
+    } else if (stage.name == "mix") {
       steps = register_tile(stage, ComputeAt{"out", "row_tile"}, q, feature().name(), width, lanes);
     } else if (stage.name.starts_with("gathered_")) {
-      const std::string& along = (stage.name == "gathered_keys" ? dots().body()->dims.back() : feature()).name();
+      const std::string& along = (stage.name == "gathered_keys" ? depth() : feature()).name();
       steps = {StoreInnermost{along}, Split{along, "vector", "lane", lanes, Tail::exact}, Vectorize{"lane"}};
       if (along != stage.axes().back().name()) {
         steps.emplace_back(Reorder{{stage.axes().back().name(), "vector", "lane"}});
@@ -183,11 +200,15 @@ std::optional<Space> match_attention(const Kernel& kernel, const Target& target)
   if (!std::ranges::all_of(stages, per_query) || contains(axes, dots.axes().back())) return std::nullopt;
   if (!dots.reduces() || !dots.body()->args[0].is(Prim::mul)) return std::nullopt;
   const std::vector<Expr>& factors = dots.body()->args[0]->args;
-  if (!depends_on(factors[0], query) || depends_on(factors[1], query)) return std::nullopt;
-  if (!mix.reduces() || !mix.body()->args[0].is(Prim::mul)) return std::nullopt;
+  if (!depends_on(factors[0], query) || !mix.reduces() || !mix.body()->args[0].is(Prim::mul)) return std::nullopt;
 
   Attention attention{kernel,     lanes_for(kernel, target),   target.vector_registers * 3 / 4, factors[0],
                       factors[1], mix.body()->args[0]->args[1]};
+  // A single query has no axis, so that one is the heads'.
+  if (depends_on(attention.keys, query)) {
+    if (!attention.has_rows_of_vectors()) return std::nullopt;
+    return Space{{}, attention.key().extent(), [=](const Knobs&) { return attention.by_single_queries(); }};
+  }
   return Space{
       {knob_near("vectors", {1, 2, 3, 4}, 2), knob_near("block_tiles", {1, 2, 4, 16}, 4), Knob{"gather", {0, 1}, 1}},
       query.extent(),

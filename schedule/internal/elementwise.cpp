@@ -45,7 +45,7 @@ std::optional<Space> match_elementwise(const Kernel& kernel, const Target& targe
       cuts[*down].block = line;
     }
     Variant variant{kernel.stages, cuts, [=](const auto&) { return Schedule{{"out", steps}}; }};
-    grow_blocks(variant.cuts, kernel, knobs.at("grain"));
+    grow_blocks(variant.cuts, kernel, grain_for(kernel, knobs));
     return variant;
   };
   return Space{{grain_knob()}, product(kernel.output().shape()), make};
@@ -81,7 +81,7 @@ std::optional<Space> match_columns(const Kernel& kernel, const Target& target) {
     Cut columns = variant.cuts.back() =
         vector_cut(facts_of(kernel), column.extent(), knobs.at("vectors") * lanes, lanes);
     held[column.name()] = columns.tiles.front();
-    grow_blocks(variant.cuts, kernel, knobs.at("grain"));
+    grow_blocks(variant.cuts, kernel, grain_for(kernel, knobs));
     variant.scratch = scratch_for(variant.stages, held);
     variant.schedule = [=](const std::vector<int64_t>& tiles) {
       Schedule schedule;

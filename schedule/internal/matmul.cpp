@@ -17,6 +17,7 @@ struct Matmul {
   const Stage& sum() const { return kernel.stages.front(); }
   const Index& axes() const { return kernel.output().axes; }
   const Dim& column() const { return axes().back(); }
+  Dim depth() const { return product(map(sum().body()->dims, &Dim::extent)); }
   Dim rows() const { return row_axis ? axes()[*row_axis].extent() : 1; }
   /// Along the columns. If it is not, each column tile of it is first copied to where it is.
   bool right_is_contiguous() const {
@@ -36,6 +37,15 @@ struct Matmul {
            find_all(right(), Expr::Kind::pick).empty();
   }
 
+  /// Whether the weights are few enough to stay in the cache, and the rows lie end to end.
+  bool streams_rows() const {
+    constexpr int64_t few_columns = 64, few_weights = 1 << 14;
+    const Index& loops = sum().body()->dims;
+    int64_t columns = column().extent().offset(), terms = depth().constant().value_or(few_weights);
+    return axes().size() == 2 && loops.size() == 1 && columns <= few_columns && columns * terms <= few_weights &&
+           factors.left.is(Expr::Kind::load) && factors.left->dims[0] == axes()[0] * terms + loops[0];
+  }
+
   /// Three make the fewest loads in a step, but weights that must be widened want more rows to share that. With few
   /// columns, a narrow tile at the end would be much of the work.
   int64_t usual_vectors() const {
@@ -51,7 +61,7 @@ struct Matmul {
   Variant with_shortcuts(Knobs knobs) const;
   std::vector<Knob> knobs() const;
   Schedule schedule(const Variant& variant, const std::vector<int64_t>& tiles, const Knobs& knobs) const;
-  std::vector<Step> prefetches(const Cut& columns, int64_t width, const Knobs& knobs) const;
+  std::vector<Step> prefetches(const Cut& columns, const std::vector<int64_t>& tiles, const Knobs& knobs) const;
 };
 
 Variant Matmul::variant(const Knobs& knobs) const {
@@ -74,6 +84,12 @@ Variant Matmul::variant(const Knobs& knobs) const {
     // Even blocks that fit the cache, and more of them if threads would otherwise go idle.
     Dim blocks = max(ceil_div(rows(), knobs.at("block_rows")),
                      ceil_div(threads(), max(ceil_div(column().extent(), *columns.block), 1)));
+    // Threads that divide the rows each read all the weights, but keep their rows from kernel to kernel.
+    if (streams_weights()) {
+      constexpr int64_t weights_for_an_activation = 4;
+      Dim enough = depth() * column().extent() / ((depth() + column().extent()) * weights_for_an_activation);
+      blocks = max(blocks, min(rows() / max(enough, 2 * height), threads()));
+    }
     cut.block = facts.simplify(round_up(ceil_div(rows(), blocks), cut.tiles.front()));
     held[axes()[*row_axis].name()] = height;
   }
@@ -108,9 +124,9 @@ Variant Matmul::with_shortcuts(Knobs knobs) const {
 /// would otherwise be too short to pay for reading the weights again.
 std::vector<Knob> Matmul::knobs() const {
   constexpr int64_t depth_if_unknown = 512, fewest_rows = 128;
-  int64_t depth = product(map(sum().body()->dims, &Dim::extent)).constant().value_or(depth_if_unknown);
+  int64_t terms = depth().constant().value_or(depth_if_unknown);
   int64_t registers = target.vector_registers,
-          rows_in_cache = target.l2_bytes / 2 / (depth * byte_size(sum().formula.dtype()));
+          rows_in_cache = target.l2_bytes / 2 / (terms * byte_size(sum().formula.dtype()));
   std::vector<Knob> all{knob_near("vectors", {1, 2, 3, 4}, usual_vectors()),
                         knob_near("block_tiles", {1, 2, 4, 8, 16}, 1)};
   if (!row_axis) return all;
@@ -157,15 +173,17 @@ Schedule Matmul::schedule(const Variant& variant, const std::vector<int64_t>& ti
   if (const Stage* panel = find_named(variant.stages, "right_panel")) {
     result[panel->name] = transposing_tile(*panel, {"out", "column_tile"}, column().name(), width, lanes);
   }
-  result[sum().name].append_range(prefetches(variant.cuts.back(), width, knobs));
+  result[sum().name].append_range(prefetches(variant.cuts.back(), tiles, knobs));
   return result;
 }
 
 /// Weights come from memory, and only the first tile of rows would wait for them.
 /// - With `ahead`, each vector's stream is fetched that many steps early, running on into the next column tile.
 ///   That suits a few rows, for which there is no second pass.
-/// - With `spread`, each pass over this column tile fetches one vector's worth of the next.
-std::vector<Step> Matmul::prefetches(const Cut& columns, int64_t width, const Knobs& knobs) const {
+/// - With `spread`, each pass over this column tile fetches one vector's worth of the next. If it is the rows
+///   that stream, a later tile of those is fetched instead.
+std::vector<Step> Matmul::prefetches(const Cut& columns, const std::vector<int64_t>& tiles, const Knobs& knobs) const {
+  int64_t width = tiles.back();
   if (!knobs.contains("ahead") || width % lanes != 0) return {};
   const Index& loops = sum().body()->dims;
   Shape extents = map(loops, &Dim::extent);
@@ -174,15 +192,27 @@ std::vector<Step> Matmul::prefetches(const Cut& columns, int64_t width, const Kn
   Dim early = step + min(knobs.at("ahead"), depth), wraps = positive(early - depth + 1);
   Expr weights = input_loads(right()).front();
   std::vector<Step> steps;
-  auto fetch = [&](const Dim& at_column, const Dim& at_step) {
+  auto fetch = [&](const Dim& at_column, const Dim& at_step, const Dim& further = 0) {
     Substitution at{{column(), at_column}, {loops.back(), at_step}};
     for (const Dim& loop : loops) at.emplace(loop, 0);
-    steps.emplace_back(Prefetch{loops.back().name(), weights->name, substitute(weights->dims[0], at)});
+    steps.emplace_back(Prefetch{loops.back().name(), weights->name, substitute(weights->dims[0], at) + further});
   };
   for (int64_t offset = 0; offset < width && early != step; offset += lanes) {
     fetch(first + offset + wraps * width, early - wraps * depth);
   }
-  if (knobs.at("spread") != 0) fetch(first + width + min(Dim::symbol("row_tile"), width / lanes - 1) * lanes, step);
+  if (knobs.at("spread") == 0) return steps;
+  if (const Expr& left = factors.left; streams_rows()) {
+    int64_t height = tiles[*row_axis];
+    Dim later = box_start(*row_axis) + (Dim::symbol("row_tile") + 2) * height;
+    steps.emplace_back(
+        Prefetch{loops.back().name(), left->name,
+                 substitute(left->dims[0], {{axes()[*row_axis], later}, {loops.back(), step * height}})});
+  } else {
+    // Two passes fetch faster, to get it all. A single one does better to leave the other vectors to the processor.
+    Dim passes = max(box_length(*row_axis) / tiles[*row_axis], 1), line = line_bytes / byte_size(weights.dtype());
+    Dim rate = max(min(min(ceil_div(width, passes), passes * lanes), line), lanes);
+    fetch(first + width, 0, (min(Dim::symbol("row_tile"), width / lanes - 1) * depth + step) * rate);
+  }
   return steps;
 }
 

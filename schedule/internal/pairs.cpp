@@ -267,7 +267,7 @@ std::vector<Step> Pairs::next_weights(const Stretches& some, const Cut& columns,
 
 bool can_pair(const Kernel& kernel, const Factors& factors, int64_t lanes) {
   // Scaling a row costs as much as a few vectors of columns, and a column's term as much as a row or two.
-  constexpr int64_t least_depth = 96;
+  constexpr int64_t least_depth = 192;
   const Index &axes = kernel.output().axes, &terms = kernel.stages.front().body()->dims;
   std::vector<Expr> weights = input_loads(factors.right);
   return axes.size() == 2 && terms.size() == 1 && factors.right.dtype() == f32 &&

@@ -17,7 +17,7 @@ Variant make_rows(const Kernel& kernel, int64_t lanes, const Knobs& knobs) {
     variant.cuts.push_back(everywhere ? Cut{.block = 1} : Cut{});
     if (everywhere) held[axis.name()] = 1;
   }
-  grow_blocks(variant.cuts, kernel, knobs.at("grain"));
+  grow_blocks(variant.cuts, kernel, grain_for(kernel, knobs));
   variant.scratch = scratch_for(variant.stages, held);
 
   Schedule schedule;

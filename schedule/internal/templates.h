@@ -61,10 +61,12 @@ Cut single_run_cut(const Facts& facts, const Dim& extent, int64_t height);
 Cut vector_cut(const Facts& facts, const Dim& extent, int64_t width, int64_t lanes);
 
 /// Widens blocks, from the last axis outwards, until a task has `grain` operations. Less would not pay for a thread.
-void grow_blocks(std::vector<Cut>& cuts, const Kernel& kernel, int64_t grain);
+void grow_blocks(std::vector<Cut>& cuts, const Kernel& kernel, const Dim& grain);
 inline constexpr int64_t line_bytes = 64;
 inline constexpr int64_t default_grain = 1 << 16;
 Knob grain_knob();
+/// That knob's value, or more if each thread still gets several tasks, since each task has its set-up to do.
+Dim grain_for(const Kernel& kernel, const Knobs& knobs);
 
 /// Runs `loop`, which has `width` iterations, as unrolled vectors. Gives the loops that it becomes, outermost first.
 std::vector<std::string> vectorize(std::vector<Step>& steps, const std::string& loop, int64_t width, int64_t lanes);
@@ -85,7 +87,7 @@ Dim column_tile_start(const Cut& columns, size_t axis, int64_t width);
 /// axis `down` must be tiled by a loop "row_tile".
 std::vector<Step> epilogue_prefetches(const Kernel& kernel, const Variant& variant, size_t down,
                                       const std::vector<int64_t>& tiles, const std::string& loop);
-/// The last stage of a kernel that has `factors_of`, with its sum found another way.
+/// The last stage of a kernel that has one other, with the result of that found another way.
 Stage output_from(const Kernel& kernel, const Expr& sum);
 
 /// Rewrites reductions so that each lane of a few vectors has its own partial result, which a tree then combines. The
@@ -94,6 +96,8 @@ Stages split_into_lanes(const Stages& stages, int64_t lanes, int64_t vectors);
 /// Keeps one of those stages in registers. Any other stage gets no steps.
 std::vector<Step> lane_steps(const Stage& stage, int64_t lanes);
 
+/// `element` of 0, 1 and so on.
+std::vector<Expr> first_few(int64_t count, const std::function<Expr(int64_t)>& element);
 /// One of `choices`, which costs nothing where `place` is unrolled.
 Expr choose(const Dim& place, const std::vector<Expr>& choices);
 

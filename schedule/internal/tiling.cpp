@@ -40,6 +40,11 @@ Knob grain_knob() {
                    default_grain / 4);
 }
 
+Dim grain_for(const Kernel& kernel, const Knobs& knobs) {
+  constexpr int64_t tasks_for_a_thread = 12;
+  return max(knobs.at("grain"), kernel.work() / (threads() * tasks_for_a_thread));
+}
+
 Cut shifting_cut(const Facts& facts, const Dim& extent, std::vector<int64_t> tiles) {
   std::ranges::sort(tiles, std::greater());
   tiles.erase(std::ranges::unique(tiles).begin(), tiles.end());
@@ -71,7 +76,7 @@ Cut vector_cut(const Facts& facts, const Dim& extent, int64_t width, int64_t lan
   return {.block = tiles.front(), .tiles = tiles, .exact = true, .alignment = tiles.front() < lanes ? 1 : lanes};
 }
 
-void grow_blocks(std::vector<Cut>& cuts, const Kernel& kernel, int64_t grain) {
+void grow_blocks(std::vector<Cut>& cuts, const Kernel& kernel, const Dim& grain) {
   Facts facts = facts_of(kernel);
   Shape shape = kernel.output().shape();
   Division exact = divide_terms(kernel.work(), product(shape));
@@ -168,6 +173,10 @@ Stage output_from(const Kernel& kernel, const Expr& sum) {
   Stage out = kernel.stages.back();
   out.formula.body = transform(out.body(), [&](const Expr& node) { return is_stage_load(node) ? sum : node; });
   return out;
+}
+
+std::vector<Expr> first_few(int64_t count, const std::function<Expr(int64_t)>& element) {
+  return map(std::views::iota(int64_t{0}, count), element);
 }
 
 Expr choose(const Dim& place, const std::vector<Expr>& choices) {

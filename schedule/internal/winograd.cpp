@@ -39,12 +39,6 @@ Exprs transform_products(const Exprs& m) {
   return {power(0) + m[0] * (1 / (aa * bb)), power(1), power(2), power(3) + m[5]};
 }
 
-Exprs first(int64_t count, const std::function<Expr(int64_t)>& element) {
-  Exprs all;
-  while (std::ssize(all) < count) all.push_back(element(std::ssize(all)));
-  return all;
-}
-
 /// out(images..., y, x, column) = f(the sum of image(y + u, x + v, c) * weights(u, v, c, column)).
 struct Winograd {
   Kernel kernel;
@@ -64,6 +58,8 @@ struct Winograd {
     counts.append_range(std::array{ceil_div(y().extent(), outputs), ceil_div(x().extent(), outputs)});
     return counts;
   }
+
+  int64_t tall_tile(const Knobs& knobs) const { return registers * 3 / 4 / knobs.at("vectors"); }
 
   Stages stages(int64_t chunk_size) const;
   Variant variant(const Knobs& knobs, int64_t height) const;
@@ -100,11 +96,11 @@ Stages Winograd::stages(int64_t chunk_size) const {
   };
   Stages all;
   auto add = [&](const char* name, const Index& over, const Expr& body) { all.push_back({name, {over, body}}); };
-  add("image_down", {patch, chunk, i, j, channel}, choose(i, transform_image(first(points, pixel))));
-  add("image", {chunk, i, j, patch, channel}, choose(j, transform_image(first(points, [&](int64_t at) {
+  add("image_down", {patch, chunk, i, j, channel}, choose(i, transform_image(first_few(points, pixel))));
+  add("image", {chunk, i, j, patch, channel}, choose(j, transform_image(first_few(points, [&](int64_t at) {
                                                        return read("image_down", {patch, chunk, i, at, channel});
                                                      }))));
-  add("weights", {chunk, i, channel, j, k}, choose(j, transform_weights(first(taps, weights_down))));
+  add("weights", {chunk, i, channel, j, k}, choose(j, transform_weights(first_few(taps, weights_down))));
   add("partial", {chunk, i, j, patch, k},
       reduce_over(Prim::add, {channel},
                   read("image", {chunk, i, j, patch, channel}) * read("weights", {chunk, i, channel, j, k})));
@@ -112,10 +108,11 @@ Stages Winograd::stages(int64_t chunk_size) const {
   add("products", {patch, i, j, k},
       chunk.extent() == 1 ? substitute(partial, {{chunk, 0}}) : reduce_over(Prim::add, {chunk}, partial));
   add("sums_across", {patch, i, dx, k},
-      choose(dx, transform_products(first(points, [&](int64_t at) { return read("products", {patch, i, at, k}); }))));
-  add("sums", {patch, dy, dx, k},
-      choose(dy,
-             transform_products(first(points, [&](int64_t at) { return read("sums_across", {patch, at, dx, k}); }))));
+      choose(dx,
+             transform_products(first_few(points, [&](int64_t at) { return read("products", {patch, i, at, k}); }))));
+  add("sums", {patch, dy, dx, k}, choose(dy, transform_products(first_few(points, [&](int64_t at) {
+                                           return read("sums_across", {patch, at, dx, k});
+                                         }))));
   Index place = images();
   place.append_range(std::array{y() / outputs, x() / outputs});
   all.push_back(output_from(kernel, read("sums", {flatten(place, grid()), y() % outputs, x() % outputs, k})));
@@ -124,10 +121,11 @@ Stages Winograd::stages(int64_t chunk_size) const {
 
 Variant Winograd::variant(const Knobs& knobs, int64_t height) const {
   Facts facts = facts_of(kernel);
-  Variant result{
-      stages(lanes * largest_divisor(c.extent().offset() / lanes, std::max<int64_t>(knobs.at("channels") / lanes, 1))),
-      std::vector<Cut>(axes().size()),
-      {}};
+  // A brief tile is for a few patches. They wait for the weights, which short chunks fetch more evenly.
+  int64_t channels = knobs.at("channels") / (height == tall_tile(knobs) ? 1 : 4);
+  Variant result{stages(lanes * largest_divisor(c.extent().offset() / lanes, std::max<int64_t>(channels / lanes, 1))),
+                 std::vector<Cut>(axes().size()),
+                 {}};
   // A block grows along an axis only once those after it are whole, so its patches are consecutive.
   Shape counts = grid();
   Dim wanted = knobs.at("patches"), within = 1, blocks = 1;
@@ -251,7 +249,7 @@ std::optional<Space> match_winograd(const Kernel& kernel, const Target& target) 
     Variant variant = plain.make(plain.initial());
     Dim patches = product(winograd.grid()),
         pixels = product(winograd.kernel.output().shape()) / winograd.column().extent();
-    int64_t tall = winograd.registers * 3 / 4 / knobs.at("vectors"), brief = std::min<int64_t>(tall * 2 / 3, 4);
+    int64_t tall = winograd.tall_tile(knobs), brief = std::min<int64_t>(tall * 2 / 3, 4);
     // In patches, of which the weights' transform is worth about five. A brief tile does less in a step.
     auto cost = [&](int64_t height) { return (round_up(patches, height) + 5) * (height == tall ? 10 : 11); };
     Dim direct = pixels * 10 / 4 * knobs.at("fast");
@@ -262,7 +260,7 @@ std::optional<Space> match_winograd(const Kernel& kernel, const Target& target) 
     return variant;
   };
   return Space{{Knob{"fast", {0, 1}, 1}, knob_near("vectors", {2, 3, 4}, found->registers > 16 ? 4 : 2),
-                knob_near("patches", {12, 24, 48, 96}, 48), knob_near("channels", {16, 32, 64, 128}, 32)},
+                knob_near("patches", {24, 48, 96, 192}, 96), knob_near("channels", {32, 64, 128}, 64)},
                plain->feature,
                make};
 }

@@ -139,9 +139,9 @@ TEST_CASE("fast algorithms are right at the edges of their tiles and blocks") {
   check_shapes(learned({203, 277}), {{"paired", 3}, {"paired_rows", 32}}, {{1, 203}, {47, 203}, {97, 203}, {301, 203}});
   Array halves = filled({200, 264}, [](int64_t) { return convert(Scalar::of_real(noise()), f64, DType::bf16).real(); });
   check_shapes(halves, {{"paired", 3}}, {{2, 200}, {131, 200}});
-  check_shapes(learned({96, 256}), {{"paired", 3}}, {{1, 96}, {64, 96}});
+  check_shapes(learned({192, 256}), {{"paired", 3}}, {{1, 192}, {64, 192}});
   check_shapes(learned({610, 259}), {{"paired", 3}}, {{1, 610}, {65, 610}});
-  check_shapes(learned({43, 48, 3, 3}), {{"patches", 12}, {"vectors", 3}},
+  check_shapes(learned({43, 48, 3, 3}), {{"patches", 24}, {"vectors", 3}},
                {{1, 48, 1, 1}, {1, 48, 7, 7}, {9, 48, 5, 6}, {2, 48, 23, 37}, {1, 48, 6, 131}, {1, 48, 150, 3}});
 }
 

@@ -91,6 +91,26 @@ TEST_CASE("attention") {
                  {{{"n", 197}, {"m", 193}}, {{"n", 225}, {"m", 200}}, {{"n", 1}, {"m", 200}}});
 }
 
+TEST_CASE("attention whose mask replaces scores") {
+  check_template("attention",
+                 R"(fn main(q: f32[2, n, 8], k: f32[2, 8, m], v: f32[2, m, 8], hide: bool[n, m], b: f32[m]) {
+    low: f32[] = [-3]; d = matmul(q, k); s = add(d, b); t = select(hide, low, s); p = softmax(t); y = matmul(p, v)
+    return y })");
+}
+
+TEST_CASE("attention from merged products, of which only the last query is used") {
+  check_template("attention", R"(fn main(x: f32[b, n, 5]) { dim b = 1:3; dim n = 1:
+    r = iota(size=576); f = cast(r); s = sin(f); all = reshape(s, shape=[18, 32])
+    wq = slice(all, start=0, size=5); wk = slice(all, start=5, size=5); wv = slice(all, start=10, size=5)
+    rk = slice(all, start=16, size=1); bk = reshape(rk, shape=[32]); rv = slice(all, start=17, size=1)
+    bv = reshape(rv, shape=[32]); pk = matmul(x, wk); pv = matmul(x, wv)
+    q = matmul(x, wq); k = add(pk, bk); v = add(bv, pv)
+    hq = reshape(q, shape=[b, n, 2, 16]); hk = reshape(k, shape=[b, n, 2, 16]); hv = reshape(v, shape=[b, n, 2, 16])
+    tq = transpose(hq, order=[0, 2, 1, 3]); tk = transpose(hk, order=[0, 2, 3, 1]); tv = transpose(hv, order=[0, 2, 1, 3])
+    a = attention(tq, tk, tv, scale=0.2); t = transpose(a, order=[0, 2, 1, 3]); flat = reshape(t, shape=[b*n, 32])
+    g = gelu(flat); h = reshape(g, shape=[b, n, 32]); y = slice(h, axis=1, start=n - 1, size=1); return y })");
+}
+
 TEST_CASE("rows") {
   check_template("rows", "fn main(x: f32[n, 200], g: f32[200]) { a = layer_norm(x); y = mul(a, g); return y }");
   check_template("rows", R"(fn main(x: f32[m, n], ids: i32[m, n]) {
@@ -113,6 +133,11 @@ TEST_CASE("window") {
   check_template("window", R"(fn main(x: f32[1, 19, n], w: f32[19, 1, 3]) {
     a = pool(x, kind=mean, size=[3], strides=[2], dilations=[1], pads=[1, 1], round_up=true)
     b = conv(x, w, strides=[1], dilations=[2], pads=[2, 2], groups=19); return a, b })");
+  // The last windows of `b` lie wholly in the padding.
+  check_template("window", R"(fn main(x: f32[1, 16, 3, n]) {
+    r = iota(size=144); f = cast(r); s = sin(f); w = reshape(s, shape=[16, 1, 3, 3])
+    a = conv(x, w, strides=[2, 2], dilations=[1, 1], pads=[1, 1, 1, 1], groups=16)
+    b = conv(x, w, strides=[1, 3], dilations=[1, 1], pads=[0, 4, 1, 7], groups=16); return a, b })");
 }
 
 TEST_CASE("elementwise") {

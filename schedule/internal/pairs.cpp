@@ -16,12 +16,14 @@ namespace {
 /// A pair and a plain product.
 constexpr int64_t step_terms = 3;
 
-/// Some stretches of one length, whose stages' names start with `name`. A run has a step for each lane, so its terms
-/// are whole vectors.
+/// Some stretches of one length, with stages of their own. A run has a step for each lane, so its terms are whole
+/// vectors.
 struct Stretches {
-  std::string name;
+  bool early;
+  /// `stretch` is 0 if there is only one.
   Dim stretch, run;
   int64_t first, run_terms;
+  std::string name = early ? "early_" : "last_";
 
   int64_t length() const { return run.extent().offset() * run_terms; }
   Dim term(const Dim& slot) const { return first + stretch * length() + run * run_terms + slot; }
@@ -76,10 +78,10 @@ std::vector<Stretches> Pairs::stretches() const {
   int64_t early = (count - 1) * each;
   std::vector<Stretches> all;
   if (count > 1) {
-    all.emplace_back("early_", count > 2 ? Dim::variable("stretch", count - 1) : 0, Dim::variable("run", each), 0,
+    all.emplace_back(true, count > 2 ? Dim::variable("stretch", count - 1) : 0, Dim::variable("run", each), 0,
                      run_terms);
   }
-  all.emplace_back("last_", 0, Dim::variable("run", runs - early), early * run_terms, run_terms);
+  all.emplace_back(false, 0, Dim::variable("run", runs - early), early * run_terms, run_terms);
   return all;
 }
 
@@ -176,19 +178,18 @@ Stages Pairs::tile_stages(const Stretches& some) const {
 Stages Pairs::stages() const {
   Stages all = scale_stages();
   Index tile{group, member, column()};
-  std::optional<Expr> sum;
-  int64_t done = 0;
+  std::vector<Expr> sums;
   for (const Stretches& some : stretches()) {
     all.append_range(row_stages(some));
     all.append_range(tile_stages(some));
     Expr own = some.read("pairs", tile) - some.read("column_term", {column()}) - some.read("row_term", {group, member});
-    if (some.name == "early_") {
+    if (some.early) {
       all.push_back({"early", {tile, some.stretch == 0 ? own : reduce_over(Prim::add, {some.stretch}, own)}});
     }
-    sum = sum ? *sum + own : (some.name == "early_" ? load("early", f32, tile) : own);
-    done = some.first + some.length();
+    sums.push_back(some.early ? load("early", f32, tile) : own);
   }
-  Expr total = *sum * of_row("row_unscale", member);
+  Expr total = (sums.size() > 1 ? sums[0] + sums[1] : sums[0]) * of_row("row_unscale", member);
+  int64_t done = depth() - depth() % (step_terms * lanes);
   if (Dim rest = Dim::variable("rest", depth() - done); rest.extent() != 0) {
     Expr product = element(member, done + rest) * substitute(factors.right, {{term(), done + rest}});
     all.push_back({"extra", {tile, reduce_over(Prim::add, {rest}, product)}});
@@ -220,18 +221,18 @@ Schedule Pairs::schedule(const Variant& variant, int64_t width) const {
     result[some.name + "neighbours"] = register_tile(stage("neighbours"), ComputeAt{some.name + "row_term", "member"},
                                                      "third", "across", lanes, lanes);
 
-    bool early = some.name == "early_";
     ComputeAt for_stretch = some.stretch == 0 ? for_columns : ComputeAt{"early", "stretch"};
     if (widens()) tile(some.name + "weights", for_stretch, "");
     tile(some.name + "column_term", for_stretch, "");
-    std::vector<Step>& pairs = tile(some.name + "pairs", early ? ComputeAt{"early", "group"} : for_totals, "member");
+    std::vector<Step>& pairs =
+        tile(some.name + "pairs", some.early ? ComputeAt{"early", "group"} : for_totals, "member");
     pairs.emplace_back(Unroll{"part"});
     pairs.append_range(next_weights(some, variant.cuts.back(), width));
     const ComputeAt for_step{some.name + "pairs", "step"};
     result[some.name + "elements"] = {for_step, Unroll{"member"}, Unroll{"part"}};
     tile(some.name + "partners", for_step, "part");
     for (const char* factor : {"first", "second"}) tile(some.name + factor, {some.name + "pairs", "member"}, "");
-    if (early) tile("early", for_columns, "member").emplace_back(Loosen{});
+    if (some.early) tile("early", for_columns, "member").emplace_back(Loosen{});
     if (some.stretch != 0) result["early"].emplace_back(Reorder{{"stretch", "group"}});
   }
   if (find_named(variant.stages, "extra")) tile("extra", for_totals, "member");
@@ -248,11 +249,10 @@ Schedule Pairs::schedule(const Variant& variant, int64_t width) const {
 
 /// Each of the first few passes over a stretch's weights fetches a third of a panel of the next one's.
 std::vector<Step> Pairs::next_weights(const Stretches& some, const Cut& columns, int64_t width) const {
-  bool early = some.name == "early_";
-  Dim pass = early ? Dim::symbol("group") - box_start(0) : Dim::symbol("row_tile");
+  Dim pass = some.early ? Dim::symbol("group") - box_start(0) : Dim::symbol("row_tile");
   Dim panel = min(pass / step_terms, std::max<int64_t>(width / lanes - 1, 0));
-  Dim at = column_tile_start(columns, 1, width) + (early ? 0 : width) + panel * lanes;
-  Dim start = early ? ((some.stretch == 0 ? 0 : Dim::symbol("stretch")) + 1) * some.length() : 0;
+  Dim at = column_tile_start(columns, 1, width) + (some.early ? 0 : width) + panel * lanes;
+  Dim start = some.early ? ((some.stretch == 0 ? 0 : Dim::symbol("stretch")) + 1) * some.length() : 0;
   Dim slot = pass % step_terms * (stretches().front().length() / step_terms) + Dim::symbol("run") * lanes;
   Expr weights = input_loads(factors.right).front();
   Dim first = substitute(weights->dims[0], {{term(), start + slot}, {column(), at}});

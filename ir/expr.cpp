@@ -159,8 +159,11 @@ Expr transform(const Expr& expr, const std::function<Expr(const Expr&)>& replace
   std::unordered_map<Expr, Expr, Expr::Hash> done;
   std::function<Expr(const Expr&)> visit = [&](const Expr& node) {
     if (auto found = done.find(node); found != done.end()) return found->second;
-    Expr result = replace(rebuild(node, node->dims, map(node->args, visit)));
-    return done.emplace(node, result).first->second;
+    std::vector<Expr> args = map(node->args, visit);
+    Expr rebuilt = rebuild(node, node->dims, args);
+    // A node may simplify to one of its operands, which must not be replaced a second time.
+    bool collapsed = std::ranges::any_of(args, [&](const Expr& arg) { return &*arg == &*rebuilt; });
+    return done.emplace(node, collapsed ? rebuilt : replace(rebuilt)).first->second;
   };
   return visit(expr);
 }

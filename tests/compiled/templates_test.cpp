@@ -146,3 +146,9 @@ TEST_CASE("elementwise") {
     c = concat(x, a, axis=1); return t, c })");
   check_template("elementwise", "fn main(x: f32[n, k], z: f32[m, j]) { y = add(x, z); return y }");
 }
+
+TEST_CASE("calls that a constant reduces to one of their arguments") {
+  check_template("elementwise", R"(fn main(a: f32[n], b: f32[n], c: f32[n]) {
+    no: bool[1] = [0]; one: f32[1, 1] = [1]; s = select(no, a, b); x = sub(c, s); p = mul(b, one); y = sub(a, p)
+    return x, y })");
+}

@@ -123,16 +123,17 @@ Function narrow_to_slices(const Function& function) {
   std::map<NodeId, Tensor> parts;
   return fold_constants(rewrite_nodes(function, [&](NodeId id, Tensor value) {
     const Node& node = function.nodes[id];
-    if (selection(function, node) && parts.contains(node.args[0]))
+    if (selection(function, node) && parts.contains(node.args[0])) {
       return reshape(parts.at(node.args[0]), value.shape());
+    }
     const Need& own = needs.at(id);
     if (!own || !narrowed.contains(id)) return value;
     std::vector<Tensor> args;
     for (const auto& [arg, whole, part] : std::views::zip(node.args, value.args(), narrowed.at(id))) {
       args.push_back(parts.contains(arg) ? parts.at(arg) : (part ? take(whole, *part) : whole));
     }
-    parts.emplace(id,
-                  call(value.is(ops::Reshape::name) ? ops::Reshape{own->shape_in(node.type.shape)} : node.op, args));
+    Op op = value.is(ops::Reshape::name) ? ops::Reshape{own->shape_in(node.type.shape)} : node.op;
+    parts.emplace(id, call(op, args));
     return value;
   }));
 }

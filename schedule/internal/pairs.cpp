@@ -117,11 +117,10 @@ Stages Pairs::scale_stages() const {
 Stages Pairs::row_stages(const Stretches& some) const {
   Dim slot = Dim::variable("slot", some.run_terms);
   auto scaled = [&](const Dim& place) { return element(place, some.term(slot)) * of_row("row_scale", place); };
-  std::vector<Expr> members;
-  for (int64_t place = 0; place < height; ++place) {
-    members.push_back(chained && place > 0 ? scaled(place) - select(below(slot % step_terms, 2), scaled(place - 1), 0)
-                                           : scaled(place));
-  }
+  std::vector<Expr> members = first_few(height, [&](int64_t place) {
+    if (!chained || place == 0) return scaled(place);
+    return scaled(place) - select(below(slot % step_terms, 2), scaled(place - 1), 0);
+  });
   // Whole vectors of neighbours are multiplied, and the pairs picked out afterwards. The vectors of a run overlap by a
   // lane, so that nothing is read past the row.
   Dim third = Dim::variable("third", step_terms), across = Dim::variable("across", lanes);
@@ -158,10 +157,11 @@ Stages Pairs::tile_stages(const Stretches& some) const {
                              some.define("partners", {run, step, part, column()}, w(at + 1 - part))});
   // In stages, one factor is finished before the other starts, so both need only one register for their element.
   auto factor = [&](const char* name, int64_t own) {
-    std::vector<Expr> members;
+    std::vector<Expr> members =
+        first_few(height, [&](int64_t place) { return some.read("elements", {group, run, step, place, own}); });
     for (int64_t place = 0; place < height; ++place) {
-      members.push_back((chained && place > 0 ? members.back() : some.read("partners", {run, step, own, column()})) +
-                        some.read("elements", {group, run, step, place, own}));
+      Expr base = chained && place > 0 ? members[place - 1] : some.read("partners", {run, step, own, column()});
+      members[place] = base + members[place];
     }
     Index axes{group, run, step, member, column()};
     stages.push_back(some.define(name, axes, choose(member, members)));

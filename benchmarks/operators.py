@@ -4,6 +4,7 @@ The products have the shapes of DietCode's evaluation (Zheng et al., MLSys 2022)
 """
 
 import json
+import re
 import sqlite3
 import subprocess
 from contextlib import closing
@@ -64,10 +65,12 @@ def seconds_a_call(path: Path, size: int) -> float:
     return float(json.loads(subprocess.check_output(command))["results"][0]["p50_ms"]) / 1e3
 
 
-def unmeasured_sizes(model: Path, sizes: tuple[int, int, int], random: np.random.Generator) -> list[int]:
+def unmeasured_sizes(log: Path, sizes: tuple[int, int, int], random: np.random.Generator) -> list[int]:
     """One from each of some stretches of the range, which grow geometrically."""
-    kernels = gamut.inspect(model, dims={"T": sizes})["kernels"]
-    measured = {one["shape"]["T"] for kernel in kernels for one in kernel["representatives"]}
+    with closing(sqlite3.connect(log)) as connection:
+        texts = connection.execute("SELECT DISTINCT sizes FROM trials").fetchall()
+    # Each of these kernels' own sizes is T.
+    measured = {int(size) for (text,) in texts for size in re.findall(r"=(\d+)", text)}
     free = np.array(sorted(set(range(sizes[0], sizes[2] + 1)) - measured))
     stretches = np.digitize(free, np.geomspace(free[0], free[-1] + 1, SIZES + 1))
     return [int(random.choice(free[stretches == stretch])) for stretch in np.unique(stretches)]
@@ -98,7 +101,7 @@ def compare_strategies(settings: Settings) -> list[Result]:
         random, model = np.random.default_rng(settings.seed), settings.folder / f"{name}.onnx"
         OPERATORS[name].save(model, random)
         files = build_for_range(name, model, settings) | {"exact": settings.folder / "exact.gamut"}
-        for size in unmeasured_sizes(model, OPERATORS[name].sizes, random):
+        for size in unmeasured_sizes(settings.log(name), OPERATORS[name].sizes, random):
             log = settings.fresh_log(f"{name}-exact")
             gamut.tune(
                 model, dims={"T": size}, log=log, budget=settings.budget / 6, seed=settings.seed, output=files["exact"]

@@ -20,8 +20,11 @@ class Settings:
     def chosen(self, names: Iterable[str]) -> list[str]:
         return [name for name in names if not self.only or name in self.only]
 
+    def log(self, name: str) -> Path:
+        return self.folder / f"{name}.db"
+
     def fresh_log(self, name: str) -> Path:
-        log = self.folder / f"{name}.db"
+        log = self.log(name)
         log.unlink(missing_ok=True)
         return log
 

@@ -30,6 +30,9 @@ struct Trial {
   double relative = 0;
   /// "baseline", "search", "final", or "model" for a time taken within the whole model.
   std::string stage = "baseline";
+
+  /// Whether it only tests a choice that has been made, at a size that need not be a representative.
+  bool confirms() const { return stage == "between" || stage == "model"; }
 };
 
 /// The knobs to use where a kernel's feature is within `range`.

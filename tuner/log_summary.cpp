@@ -80,7 +80,7 @@ Json describe_kernel(const History& history) {
     if (trial.samples.empty()) {
       json["failures"].push_back(
           {{"knobs", to_string(trial.knobs)}, {"status", trial.status}, {"reason", trial.reason}});
-    } else if (trial.stage != "model") {
+    } else if (!trial.confirms()) {
       operations[{row.feature, trial.sizes}] = row.operations;
     }
   }

@@ -36,6 +36,19 @@ void for_each_use(const Program& program, size_t kernel,
   }
 }
 
+/// Nothing if the call has no work to do at this shape, or cannot be made.
+std::optional<Representative> call_at(const Kernel& kernel, const Space& space, const Routine& routine,
+                                      const KernelCall& call, const Bindings& shape) {
+  if (!call.when.holds(shape) || !call.facts->admits(shape)) return std::nullopt;
+  Bindings sizes = sizes_of_call(kernel, call, shape);
+  auto fits = [&](size_t buffer) { return evaluate(routine.buffers[buffer].type.size(), shape) <= max_elements; };
+  if (evaluate(product(kernel.output().shape()), sizes) == 0 || !fits(call.output) ||
+      !std::ranges::all_of(call.inputs, fits)) {
+    return std::nullopt;
+  }
+  return Representative{&routine, &call, shape, sizes, evaluate(space.feature, sizes), evaluate(kernel.work(), sizes)};
+}
+
 /// The shapes of a routine that its kernels' representatives are chosen from. They are dear to find.
 struct Candidates {
   std::vector<TypicalShape> typical;
@@ -47,18 +60,12 @@ struct Candidates {
 std::vector<Representative> representatives_of(const Program& program, size_t index, const Space& space,
                                                std::map<const Routine*, Candidates>& shapes) {
   const Kernel& kernel = program.kernels[index];
-  Dim work = kernel.work();
   std::vector<Representative> typical, awkward, others;
   for_each_use(program, index, [&](const Routine& routine, const KernelCall& call) {
     auto add = [&](std::vector<Representative>& list, const Bindings& shape, double weight) {
-      if (!call.when.holds(shape) || !call.facts->admits(shape)) return;
-      Bindings sizes = sizes_of_call(kernel, call, shape);
-      auto fits = [&](size_t buffer) { return evaluate(routine.buffers[buffer].type.size(), shape) <= max_elements; };
-      if (evaluate(product(kernel.output().shape()), sizes) == 0 || !fits(call.output) ||
-          !std::ranges::all_of(call.inputs, fits)) {
-        return;
+      if (std::optional<Representative> one = call_at(kernel, space, routine, call, shape)) {
+        list.emplace_back(*one).weight = weight;
       }
-      list.push_back({&routine, &call, shape, sizes, evaluate(space.feature, sizes), evaluate(work, sizes), weight});
     };
     if (!shapes.contains(&routine)) {
       shapes[&routine] = {typical_shapes(routine.signature), shapes_across(routine.signature, most_representatives)};
@@ -131,8 +138,8 @@ std::vector<Bindings> shapes_across(const Function& function, int steps) {
             return std::max(static_cast<double>(sizes.at(symbol.name)), 1.0);
           };
           double from = size_in(typical.sizes);
-          return step == 0 ? typical.sizes.at(symbol.name)
-                           : std::llround(from * std::pow(size_in(end) / from, 1.0 * step / steps));
+          if (step == 0 || typical.sizes.at(symbol.name) == end.at(symbol.name)) return typical.sizes.at(symbol.name);
+          return static_cast<int64_t>(std::round(from * std::pow(size_in(end) / from, 1.0 * step / steps)));
         });
         if (!contains(shapes, shape)) shapes.push_back(shape);
       }
@@ -174,6 +181,26 @@ std::vector<std::vector<Representative>> representatives(const Program& program,
     }
   }
   return all;
+}
+
+std::vector<Representative> FineSizes::of(size_t kernel, const Space& space) {
+  constexpr int steps = 64;
+  std::map<int64_t, Representative> by_feature;
+  for_each_use(program_, kernel, [&](const Routine& routine, const KernelCall& call) {
+    if (!shapes_.contains(&routine)) shapes_[&routine] = shapes_across(routine.signature, steps);
+    for (const Bindings& shape : shapes_[&routine]) {
+      if (auto one = call_at(program_.kernels[kernel], space, routine, call, shape))
+        by_feature.emplace(one->feature, *one);
+    }
+  });
+  // The gap grows with the square of the size, as what a remainder costs shrinks.
+  constexpr double size_of_doubling = 512;
+  std::vector<Representative> chosen;
+  for (const auto& [feature, one] : by_feature) {
+    auto last = static_cast<double>(chosen.empty() ? 0 : chosen.back().feature);
+    if (static_cast<double>(feature) >= last * std::min(1 + last / size_of_doubling, 2.0)) chosen.push_back(one);
+  }
+  return chosen;
 }
 
 }  // namespace gamut

@@ -35,4 +35,17 @@ std::string feature_text(const Program& program, size_t kernel, const Space& spa
 /// geometrically between them, which seldom fall on a whole number of tiles. An unbounded kernel has none.
 std::vector<std::vector<Representative>> representatives(const Program& program, std::span<const Space> spaces);
 
+/// Sizes between the representatives: nearly every small one, where a tile fits or not from one to the next, and ever
+/// fewer of the larger ones.
+class FineSizes {
+ public:
+  explicit FineSizes(const Program& program) : program_(program) {}
+  /// In order of feature. The kernel must be bounded.
+  std::vector<Representative> of(size_t kernel, const Space& space);
+
+ private:
+  const Program& program_;
+  std::map<const Routine*, std::vector<Bindings>> shapes_;
+};
+
 }  // namespace gamut

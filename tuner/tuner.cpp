@@ -6,14 +6,16 @@
 #include <gamut/tuner/tuner.h>
 
 #include <list>
+#include <ranges>
 
 namespace gamut {
 namespace {
 
 /// The most of the time that starting the searches, and their final races, may each take from the searches.
 constexpr double starting_part = 0.3, finals_part = 0.3;
-/// The part of the budget that is kept for confirming the choices in the model, and the most that this takes.
-constexpr double confirming_part = 0.15;
+/// The parts of the budget that are kept for confirming the choices between representatives and in the model, and the
+/// most that each takes.
+constexpr double between_part = 0.06, confirming_part = 0.12;
 constexpr Seconds longest_confirming{30};
 
 std::vector<KernelTuning> survey(const Program& program) {
@@ -62,14 +64,16 @@ class Tuner {
     // Running the model would time its unbounded kernels too.
     Seconds confirming =
         result_.unbounded.empty() ? std::min(limits_.budget * confirming_part, longest_confirming) : Seconds();
-    until(end_ - confirming, [&] {
+    Deadline chosen = end_ - confirming - std::min(limits_.budget * between_part, longest_confirming);
+    until(chosen, [&] {
       if (order.empty()) return;
       // All at once, on all cores. Confirming needs even those of kernels that are not tuned.
       if (result_.unbounded.empty()) shop_.compiler.compile(defaults_, shop_.deadline);
       log_.set_peak(measure_peak(shop_.compiler.target(), limits_.threads));
       result_.converged = search(order, sizes);
     });
-    race_finalists(end_ - confirming);
+    race_finalists(chosen);
+    try_between(end_ - confirming / 2);
     choose(confirming);
     return std::move(result_);
   }
@@ -80,6 +84,7 @@ class Tuner {
     Search search;
     Seconds spent{};
     bool exhausted = false;
+    std::vector<Choice> choices{};
   };
 
   void until(Deadline deadline, const std::function<void()>& work) try {
@@ -194,16 +199,36 @@ class Tuner {
     });
   }
 
-  /// Logs the searches' choices, but for those that are no faster than the default within the whole model.
-  void choose(Seconds confirming) {
-    std::vector<std::vector<Choice>> proposed(spaces_.size());
-    for (const Entry& entry : entries_) proposed[entry.kernel] = entry.search.choices();
-    std::vector<Dispatch> dispatches;
-    for (size_t kernel = 0; kernel < spaces_.size(); ++kernel) {
-      std::vector<Choice> all = proposed[kernel];
-      all.append_range(log_.choices(program_.kernels[kernel], spaces_[kernel], range_of(kernel)));
-      dispatches.push_back(overlay(all, spaces_[kernel].initial(), range_of(kernel)));
+  /// The search's choices, over those that the log has.
+  Dispatch proposal(size_t kernel) const {
+    auto entry = std::ranges::find(entries_, kernel, &Entry::kernel);
+    std::vector<Choice> all = entry == entries_.end() ? std::vector<Choice>() : entry->choices;
+    all.append_range(log_.choices(program_.kernels[kernel], spaces_[kernel], range_of(kernel)));
+    return overlay(all, spaces_[kernel].initial(), range_of(kernel));
+  }
+
+  /// Takes each search's choices, if there is time to try them between its representatives.
+  void try_between(Deadline end) {
+    FineSizes sizes(program_);
+    for (Entry& entry : entries_) {
+      const Space& space = spaces_[entry.kernel];
+      entry.choices = entry.search.choices();
+      if (std::ranges::all_of(entry.choices, [&](const Choice& one) { return one.knobs == space.initial(); })) continue;
+      Dispatch dispatch = proposal(entry.kernel);
+      entry.choices.clear();
+      until(end, [&] {
+        if (left() <= Seconds()) return;
+        entry.search.try_between(dispatch, sizes.of(entry.kernel, space));
+        entry.choices = entry.search.choices();
+        report(entry);
+      });
     }
+  }
+
+  /// Logs the searches' choices, but for where they were no faster than the default, alone or within the whole model.
+  void choose(Seconds confirming) {
+    std::vector<Dispatch> dispatches =
+        map(std::views::iota(0UZ, spaces_.size()), [&](size_t kernel) { return proposal(kernel); });
     Confirmation confirmation(defaults_, spaces_, dispatches, log_);
     if (confirming > Seconds() && !entries_.empty()) {
       until(end_,
@@ -211,7 +236,7 @@ class Tuner {
     }
     dispatches = confirmation.conclude();
     for (const Entry& entry : entries_) {
-      conclude(entry, dispatches[entry.kernel], !proposed[entry.kernel].empty());
+      conclude(entry, dispatches[entry.kernel]);
       result_.trials += result_.kernels[entry.kernel].trials =
           entry.search.trial_count() + confirmation.trial_count(entry.kernel);
     }
@@ -219,7 +244,8 @@ class Tuner {
 
   Interval range_of(size_t kernel) const { return feature_range(program_.kernels[kernel], spaces_[kernel]); }
 
-  void conclude(const Entry& entry, const Dispatch& dispatch, bool decided) {
+  void conclude(const Entry& entry, const Dispatch& dispatch) {
+    bool decided = !entry.choices.empty();
     const Kernel& kernel = program_.kernels[entry.kernel];
     const Space& space = spaces_[entry.kernel];
     Interval range = range_of(entry.kernel);

@@ -3,6 +3,7 @@
 #include <gamut/support/functional.h>
 #include <gamut/tuner/internal/confirmation.h>
 #include <gamut/tuner/internal/database.h>
+#include <gamut/tuner/internal/search.h>
 #include <gamut/tuner/internal/splitting.h>
 
 #include <unistd.h>
@@ -140,7 +141,49 @@ TEST_CASE("each variant is timed within the model, at the sizes that it serves")
   CHECK(shapes == shapes_across(module.functions[0], 16).size());
 }
 
-TEST_CASE("a choice goes back to the default where it was no faster within a model") {
+TEST_CASE("a shape at which the model's indices fail does not keep later ones from being timed") {
+  Module module = parse(R"(fn main(x: f32[n]) {
+    dim n = 1:100; at: i64[] = [9]; e = gather(x, at); y = add(x, e); return y })");
+  Target target = target_named("avx2");
+  Program program = lower(module);
+  Build defaults{program, {}, {plan_memory(program.routines[0])}};
+  std::vector<Space> spaces = map(program.kernels, [&](const Kernel& kernel) { return space_for(kernel, target); });
+  std::vector<Dispatch> dispatches;
+  for (const Space& space : spaces) {
+    defaults.implementations.push_back(implement(space, dispatches.emplace_back(Dispatch{{100, space.initial()}})));
+  }
+  Compiler compiler(target);
+  Workshop shop{compiler, DataPool(program, 0), 2, never};
+  std::vector<int64_t> timed;
+  time_in_model(defaults, spaces, dispatches, {{0, 0}}, shop, Seconds(60),
+                [&](const ModelTiming& timing) { timed.push_back(timing.shape.at("n")); });
+  REQUIRE_FALSE(timed.empty());
+  CHECK(timed.front() == 10);
+  CHECK(timed.back() == 100);
+}
+
+TEST_CASE("a choice is tried at every small size that it serves, and only once") {
+  TemporaryFolder folder;
+  Program program = lower(parse("fn main(x: f32[n]) { dim n = 1:100:100000; y = exp(x); return y }"));
+  Target target = target_named("avx2");
+  Space space = space_for(program.kernels[0], target);
+  std::vector<Representative> sizes = FineSizes(program).of(0, space);
+  CHECK(sizes.size() < 60);
+  Compiler compiler(target);
+  Workshop shop{compiler, DataPool(program, 0), 2, never};
+  Log log(folder / "log.db", {}, {});
+  for (int run = 0; run < 2; ++run) {
+    Search search(program.kernels[0], space, representatives(program, {&space, 1})[0], shop, log, 0);
+    search.try_between({{3, space.initial()}, {12, {{"grain", 4096}}}, {100000, space.initial()}}, sizes);
+  }
+  std::vector<int64_t> tried;
+  for (const Trial& trial : log.trials(program.kernels[0], space)) {
+    if (trial.knobs != space.initial()) tried.push_back(trial.sizes.at("s0"));
+  }
+  CHECK(tried == std::vector<int64_t>{4, 5, 6, 7, 8, 9, 10, 11, 12});
+}
+
+TEST_CASE("a choice goes back to the default where it was no faster, within a model or between representatives") {
   TemporaryFolder folder;
   Build defaults{lower(parse("fn main(x: f32[n]) { dim n = 1:100; y = exp(x); return y }")), {}, {}};
   const Kernel& kernel = defaults.program.kernels[0];
@@ -153,6 +196,8 @@ TEST_CASE("a choice goes back to the default where it was no faster within a mod
   log.add(kernel, space, std::array{timed(5, 0.9), timed(64, 1.2), timed(81, 0.95), timed(90, 1.001), timed(99, 0.95)});
   Confirmation confirmation(defaults, {&space, 1}, {{{10, other}, {50, space.initial()}, {100, other}}}, log);
   CHECK((confirmation.conclude()[0] == Dispatch{{10, other}, {72, space.initial()}, {100, other}}));
+  log.add(kernel, space, std::array{Trial{other, {{"s0", 8}}, "ok", "", {1}, 1.1, "between"}});
+  CHECK((confirmation.conclude()[0] == Dispatch{{6, other}, {72, space.initial()}, {100, other}}));
 }
 
 TEST_CASE("a kernel is checked on data that its functions accept") {

@@ -7,7 +7,7 @@
 
 namespace gamut {
 
-std::map<EntryId, Confirmation::Ratios> Confirmation::logged_ratios() const {
+std::map<EntryId, Confirmation::Ratios> Confirmation::logged_ratios(bool only_in_model) const {
   std::map<EntryId, Ratios> ratios;
   for (size_t kernel = 0; kernel < spaces_.size(); ++kernel) {
     const Dispatch& dispatch = dispatches_[kernel];
@@ -15,7 +15,7 @@ std::map<EntryId, Confirmation::Ratios> Confirmation::logged_ratios() const {
       if (dispatch[entry].knobs != spaces_[kernel].initial()) ratios[{kernel, entry}];
     }
     for (const Trial& trial : log_.trials(defaults_.program.kernels[kernel], spaces_[kernel])) {
-      if (trial.stage != "model" || trial.status != "ok") continue;
+      if (!(only_in_model ? trial.stage == "model" : trial.confirms()) || trial.status != "ok") continue;
       int64_t feature = evaluate(spaces_[kernel].feature, trial.sizes);
       size_t entry = entry_for(dispatch, feature);
       bool within = range_of(kernel).low <= feature && feature <= range_of(kernel).high;
@@ -27,7 +27,7 @@ std::map<EntryId, Confirmation::Ratios> Confirmation::logged_ratios() const {
 
 void Confirmation::run(Workshop& shop, Seconds time, const std::function<void()>& progress) {
   std::set<EntryId> wanted;
-  for (const auto& [id, ratios] : logged_ratios()) {
+  for (const auto& [id, ratios] : logged_ratios(true)) {
     if (ratios.empty()) wanted.insert(id);
   }
   if (wanted.empty()) return;
@@ -66,7 +66,7 @@ std::vector<Choice> Confirmation::upheld(const EntryId& id, const Ratios& ratios
 
 std::vector<Dispatch> Confirmation::conclude() {
   std::vector<std::vector<Choice>> kept(spaces_.size());
-  for (const auto& [id, ratios] : logged_ratios()) kept[id.first].append_range(upheld(id, ratios));
+  for (const auto& [id, ratios] : logged_ratios(false)) kept[id.first].append_range(upheld(id, ratios));
   std::vector<Dispatch> confirmed;
   for (auto [kernel, space] : std::views::enumerate(spaces_)) {
     confirmed.push_back(overlay(kept[kernel], space.initial(), range_of(kernel)));

@@ -17,11 +17,11 @@ class Confirmation {
   int64_t trial_count(size_t kernel) const { return std::ranges::count(timed_kernels_, kernel); }
 
  private:
-  /// By feature: times within a model, over the default's.
+  /// By feature: times within a model or between representatives, over the default's.
   using Ratios = std::map<int64_t, std::vector<double>>;
 
   /// Those that the log has for each entry but the defaults.
-  std::map<EntryId, Ratios> logged_ratios() const;
+  std::map<EntryId, Ratios> logged_ratios(bool only_in_model) const;
   /// The parts of an entry's range that keep its knobs.
   std::vector<Choice> upheld(const EntryId& id, const Ratios& ratios) const;
   Interval range_of(size_t kernel) const { return feature_range(defaults_.program.kernels[kernel], spaces_[kernel]); }

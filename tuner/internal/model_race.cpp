@@ -1,3 +1,4 @@
+#include <gamut/support/format.h>
 #include <gamut/support/functional.h>
 #include <gamut/tuner/arrays.h>
 #include <gamut/tuner/internal/model_race.h>
@@ -119,8 +120,12 @@ void time_in_model(const Build& defaults, std::span<const Space> spaces, std::sp
     Seconds round_for_each_operation{};
     for (Heat& heat : heats) {
       if (round_for_each_operation * heat.timing.operations * fewest_rounds > end - Clock::now()) break;
-      Seconds round = race(heat, routines[heat.routine].signature, sessions[heat.routine], time / 2 / heats.size());
-      round_for_each_operation = round / heat.timing.operations;
+      try {
+        Seconds round = race(heat, routines[heat.routine].signature, sessions[heat.routine], time / 2 / heats.size());
+        round_for_each_operation = round / heat.timing.operations;
+      } catch (const Error&) {
+        continue;  // the ranges allow this shape, but the model's indices do not
+      }
       send(nlohmann::json(heat.timing).dump(-1, ' ', false, nlohmann::json::error_handler_t::replace));
     }
   };

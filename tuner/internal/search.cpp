@@ -69,17 +69,19 @@ void Search::start() {
   if (!places.empty()) measure("baseline", {}, places, time_for_a_batch / 4);
 }
 
+void Search::record(const std::string& stage, std::vector<Trial> trials) {
+  for (Trial& trial : trials) {
+    trial.stage = stage;
+    if (trial.status != "ok" && trial.knobs == default_) failure_ = fmt::format("{}: {}", trial.status, trial.reason);
+  }
+  log_.add(kernel_, space_, trials);
+  learn(trials);
+  trial_count_ += std::ssize(trials);
+}
+
 void Search::measure(const std::string& stage, std::vector<Knobs> candidates, const Places& places, Seconds time) {
   candidates.insert(candidates.begin(), default_);
-  auto record = [&](std::vector<Trial> trials) {
-    for (Trial& trial : trials) {
-      trial.stage = stage;
-      if (trial.status != "ok" && trial.knobs == default_) failure_ = fmt::format("{}: {}", trial.status, trial.reason);
-    }
-    log_.add(kernel_, space_, trials);
-    learn(trials);
-    trial_count_ += std::ssize(trials);
-  };
+  auto keep = std::bind_front(&Search::record, this, stage);
   std::vector<Knobs> unchecked;
   for (const Knobs& knobs : candidates) {
     size_t before = checked_[knobs].size();
@@ -87,9 +89,9 @@ void Search::measure(const std::string& stage, std::vector<Knobs> candidates, co
     if (checked_[knobs].size() > before) unchecked.push_back(knobs);
   }
   std::vector<Representative> at = map(places, [&](size_t place) { return representatives_[place]; });
-  rig_.screen(unchecked, at, record);
+  rig_.screen(unchecked, at, keep);
   size_t dropped = std::erase_if(candidates, [&](const Knobs& knobs) { return rejected_.contains(knobs); });
-  if (failure_.empty() && (candidates.size() > 1 || dropped == 0)) rig_.race(candidates, at, time, record);
+  if (failure_.empty() && (candidates.size() > 1 || dropped == 0)) rig_.race(candidates, at, time, keep);
 }
 
 void Search::measure_missing(const std::string& stage, std::span<const Knobs> candidates, const Places& places,
@@ -119,7 +121,8 @@ std::optional<size_t> Search::place_of(const Bindings& sizes) const {
 void Search::learn(std::span<const Trial> trials) {
   for (const Trial& trial : trials) {
     if (trial.status != "ok" && trial.knobs != default_) rejected_.insert(trial.knobs);
-    std::optional<size_t> place = trial.status == "ok" && trial.stage != "model" ? place_of(trial.sizes) : std::nullopt;
+    if (trial.stage == "between") tried_between_.emplace(trial.knobs, trial.sizes);
+    std::optional<size_t> place = trial.status == "ok" && !trial.confirms() ? place_of(trial.sizes) : std::nullopt;
     if (!place) continue;
     if (trial.knobs == default_) {
       default_rates_[*place] =
@@ -151,9 +154,13 @@ Knobs Search::best_at(size_t place) const {
 
 double Search::default_seconds(size_t place) const {
   int64_t work = representatives_[place].work;
-  auto nearest = std::ranges::min_element(default_rates_, {}, [&](const auto& entry) {
-    return std::pair(entry.first != place, factor_between(representatives_[entry.first].work, work));
-  });
+  return default_rates_.contains(place) ? default_rates_.at(place) * static_cast<double>(work)
+                                        : default_seconds_for(work);
+}
+
+double Search::default_seconds_for(int64_t work) const {
+  auto nearest = std::ranges::min_element(
+      default_rates_, {}, [&](const auto& entry) { return factor_between(representatives_[entry.first].work, work); });
   return nearest == default_rates_.end() ? 0 : nearest->second * static_cast<double>(work);
 }
 
@@ -226,6 +233,20 @@ void Search::race_finalists(Seconds time) {
   double limit = time.count() / 2 / (static_cast<double>(candidates.size() + 2) * least_runs);
   Places places = places_under(limit, 2 * limit);
   measure_missing("final", candidates, places, std::min(time / 3 / places.size(), time_for_a_final));
+}
+
+void Search::try_between(const Dispatch& dispatch, std::span<const Representative> sizes) {
+  std::map<Knobs, std::vector<Representative>> races;
+  for (const Representative& at : sizes) {
+    const Knobs& knobs = dispatch[entry_for(dispatch, at.feature)].knobs;
+    if (knobs != default_ && default_seconds_for(at.work) <= breadths.front().seconds &&
+        !tried_between_.contains({knobs, at.sizes})) {
+      races[knobs].push_back(at);
+    }
+  }
+  for (const auto& [knobs, at] : races) {
+    rig_.race(std::array{default_, knobs}, at, time_for_a_batch / 4, std::bind_front(&Search::record, this, "between"));
+  }
 }
 
 std::vector<Choice> Search::choices() const {

@@ -20,6 +20,9 @@ class Search {
   int64_t step(int64_t limit);
   /// Races the finalists with the default, at as many representatives as about `time` allows.
   void race_finalists(Seconds time);
+  /// Races each choice of `dispatch` with the default at those of `sizes` that it serves and that are cheap, unless the
+  /// log has such times. A tile may have won only because it divides the representatives.
+  void try_between(const Dispatch& dispatch, std::span<const Representative> sizes);
   /// For the parts of the range that were measured.
   std::vector<Choice> choices() const;
 
@@ -41,6 +44,7 @@ class Search {
   /// By candidate and place: times relative to the default's.
   using Ratios = std::map<Knobs, std::map<size_t, std::vector<double>>>;
 
+  void record(const std::string& stage, std::vector<Trial> trials);
   /// Screens the candidates and races the sound ones with the default.
   void measure(const std::string& stage, std::vector<Knobs> candidates, const Places& places, Seconds time);
   /// The same, leaving out what the stage has already measured.
@@ -55,6 +59,7 @@ class Search {
   std::vector<Knobs> finalists() const;
   /// The default's time, from the nearest size if it was not timed here.
   double default_seconds(size_t place) const;
+  double default_seconds_for(int64_t work) const;
   /// Cheapest first, and always at least one.
   Places places_under(double seconds, double seconds_if_typical) const;
 
@@ -71,6 +76,8 @@ class Search {
   std::set<Knobs> rejected_;
   /// Candidates, and the places at which their output was right.
   std::map<Knobs, std::set<size_t>> checked_;
+  /// Choices, and the sizes between representatives at which they have been timed.
+  std::set<std::pair<Knobs, Bindings>> tried_between_;
   /// By place: the default's seconds for each operation.
   std::map<size_t, double> default_rates_;
   std::string failure_;

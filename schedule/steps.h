@@ -47,7 +47,7 @@ struct StoreInnermost {
 };
 
 /// In each iteration of `loop`, prefetches the element `index` of an input. `index` may use the enclosing loops as
-/// symbols, and need not be in range.
+/// symbols, each of which counts from 0, and need not be in range.
 struct Prefetch {
   std::string loop, input;
   Dim index;

@@ -81,10 +81,11 @@ class Finisher : public I::IRMutator {
     return transposing_store(*plain.as<I::Store>()).value_or(plain);
   }
 
-  /// A loop is named stage.definition.parents.loop, and the stage's name may have a suffix after a '$'.
+  /// A loop is named stage.definition.parents.loop, and the stage's name may have a suffix after a '$'. Halide
+  /// has made each loop start at 0, and marked the names of those that did not.
   I::Stmt visit(const I::For* loop) override {
-    std::string stage = loop->name.substr(0, loop->name.find_first_of(".$")),
-                name = loop->name.substr(loop->name.rfind('.') + 1);
+    std::string path = loop->name.substr(0, loop->name.rfind(".rebased"));
+    std::string stage = path.substr(0, path.find_first_of(".$")), name = path.substr(path.rfind('.') + 1);
     Scope outside = scope_;
     scope_[name] = I::Variable::make(H::Int(32), loop->name);
     I::Stmt body = mutate(loop->body);

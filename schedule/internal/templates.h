@@ -81,6 +81,8 @@ std::vector<Step> register_tile(const Stage& stage, std::optional<ComputeAt> at,
 std::vector<Step> transposing_tile(const Stage& stage, const ComputeAt& at, const std::string& across, int64_t width,
                                    int64_t lanes);
 
+/// Where the loops over the output's `axes` are, for those that are neither split nor aligned.
+Substitution loop_positions(const Index& axes);
 /// Where the loop "column_tile" is on `axis` of the output.
 Dim column_tile_start(const Cut& columns, size_t axis, int64_t width);
 /// Fetches a tile's part of a residual as its sum starts, since the processor cannot see that far ahead. The output's

@@ -144,6 +144,13 @@ std::vector<Step> transposing_tile(const Stage& stage, const ComputeAt& at, cons
           Reorder{order}};
 }
 
+Substitution loop_positions(const Index& axes) {
+  Substitution positions;
+  for (const auto& [place, axis] : std::views::enumerate(axes))
+    positions[axis] = box_start(place) + Dim::symbol(axis.name());
+  return positions;
+}
+
 Dim column_tile_start(const Cut& columns, size_t axis, int64_t width) {
   return box_start(axis) * columns.alignment + Dim::symbol("column_tile") * width;
 }
@@ -151,8 +158,7 @@ Dim column_tile_start(const Cut& columns, size_t axis, int64_t width) {
 std::vector<Step> epilogue_prefetches(const Kernel& kernel, const Variant& variant, size_t down,
                                       const std::vector<int64_t>& tiles, const std::string& loop) {
   const Index& axes = kernel.output().axes;
-  Substitution corner;
-  for (const Dim& axis : axes) corner[axis] = Dim::symbol(axis.name());
+  Substitution corner = loop_positions(axes);
   corner[axes[down]] = box_start(down) * variant.cuts[down].alignment + Dim::symbol("row_tile") * tiles[down];
   corner[axes.back()] = column_tile_start(variant.cuts.back(), axes.size() - 1, tiles.back());
   std::vector<Step> steps;

@@ -163,7 +163,7 @@ std::vector<Step> Window::prefetches(int64_t width, int64_t channels) const {
   if (channels != lanes || rows * in_a_row > most_lines * line) return {};
   Substitution at{{pixel(), box_start(pixel_axis()) + (Dim::symbol("pixel_tile") + tiles_ahead) * width},
                   {axes().back(), 0}};
-  for (const Dim& axis : axes()) at.emplace(axis, Dim::symbol(axis.name()));
+  at.merge(loop_positions(axes()));
   for (const Dim& tap : window) at.emplace(tap, 0);
   std::vector<Step> steps;
   for (int64_t row = 1; row <= rows; ++row) {

@@ -24,8 +24,8 @@ std::string host_isa() {
   fail("this CPU has no AVX2, which gamut needs");
 }
 
-// CPUID has no bit for this. It holds for every Zen, and no earlier CPU of AMD's has these instructions.
-bool cpu_has_spare_adders() { return __builtin_cpu_is("amd") && __builtin_cpu_supports("sha"); }
+// CPUID has no bit for this. It holds from Zen 3 on, and no earlier CPU of AMD's has these instructions.
+bool cpu_has_spare_adders() { return __builtin_cpu_is("amd") && __builtin_cpu_supports("vaes"); }
 
 std::string cpu_name() {
   constexpr unsigned first_brand_leaf = 0x80000002;

@@ -53,7 +53,7 @@ Variant Attention::with_shortcuts(const Knobs& knobs) const {
   if (!has_rows_of_vectors()) return result;
   result.shortcuts.emplace_back(by_single_queries()).when = at_most(query().extent(), lanes / 4 + 1);
   // Rows that lie among those of other heads fall in few sets of the cache, and evict each other between tiles.
-  constexpr int64_t many = 192;
+  int64_t many = 8 * lanes;
   auto is_spread = [&](const Expr& read) {
     return stride_along(read->dims[0], key()).constant() > 2 * depth().extent().offset();
   };

@@ -134,14 +134,17 @@ std::vector<Knob> Matmul::knobs() const {
                           registers * 3 / 4));
   all.push_back(knob_near("block_rows", {32, 64, 128, 256, 512, 1024}, std::max(rows_in_cache, fewest_rows)));
   if (right_is_contiguous()) all.push_back({"rows_first", {0, 1}, 0});
-  // With 16 registers a step is short, and has no slots to spare for more prefetches, or for the loads that pairs need.
+  // With 16 registers a step is short, and has no slots to spare for more prefetches.
   bool roomy = registers > 16;
   if (streams_weights()) {
     all.append_range(std::array{Knob{"ahead", {0, 64, 128}, roomy ? 64 : 0}, Knob{"spread", {0, 1}, 1}});
   }
   if (can_pair(kernel, factors, lanes)) {
-    all.push_back(roomy ? Knob{"paired", {0, 2, 3}, target.spare_adders ? 2 : 0} : Knob{"paired", {0, 3}, 0});
-    all.push_back({"paired_rows", {32, 64, 128, 256}, 128});
+    // With 16 registers pairs gain little, and lose it to scaling the rows unless many columns share that.
+    constexpr int64_t many_columns = 512;
+    bool pays = target.spare_adders && (roomy || column().extent().offset() >= many_columns);
+    all.push_back(roomy ? Knob{"paired", {0, 2, 3}, pays ? 2 : 0} : Knob{"paired", {0, 3}, pays ? 3 : 0});
+    all.push_back({"paired_rows", {32, 64, 128, 256}, roomy ? 128 : 256});
   }
   return all;
 }
@@ -216,6 +219,14 @@ std::vector<Step> Matmul::prefetches(const Cut& columns, const std::vector<int64
   return steps;
 }
 
+/// A window of a few terms on a wide image. Its rows fill tiles as they are, and its sums are too short for divisions.
+bool is_stem(const Kernel& kernel) {
+  constexpr int64_t few_terms = 160, wide = 64;
+  const Index &axes = kernel.output().axes, &loops = kernel.stages.front().body()->dims;
+  return loops.size() > 1 && product(map(loops, &Dim::extent)).constant().value_or(few_terms) < few_terms &&
+         axes.size() > 2 && facts_of(kernel).bounds(axes.end()[-2].extent()).high >= wide;
+}
+
 /// Makes one axis of neighbours that `right` does not vary along, such as the pixels of a convolution, even at the cost
 /// of a division for each row. Rows then fill register tiles whatever the sizes are.
 Kernel with_merged_rows(Kernel kernel, const Expr& right) {
@@ -258,7 +269,7 @@ std::optional<Factors> factors_of(const Kernel& kernel) {
 std::optional<Space> match_matmul(const Kernel& kernel, const Target& target) {
   std::optional<Factors> factors = factors_of(kernel);
   if (!factors) return std::nullopt;
-  const Kernel merged = with_merged_rows(kernel, factors->right);
+  const Kernel merged = is_stem(kernel) ? kernel : with_merged_rows(kernel, factors->right);
   Matmul matmul{merged, target, lanes_for(merged, target), factors_of(merged).value_or(*factors)};
   for (size_t axis = 0; axis + 1 < matmul.axes().size(); ++axis) {
     if (!depends_on(matmul.right(), matmul.axes()[axis])) matmul.row_axis = axis;

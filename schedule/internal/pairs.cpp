@@ -249,7 +249,7 @@ Schedule Pairs::schedule(const Variant& variant, int64_t width) const {
 
 /// Each of the first few passes over a stretch's weights fetches a third of a panel of the next one's.
 std::vector<Step> Pairs::next_weights(const Stretches& some, const Cut& columns, int64_t width) const {
-  Dim pass = some.early ? Dim::symbol("group") - box_start(0) : Dim::symbol("row_tile");
+  Dim pass = Dim::symbol(some.early ? "group" : "row_tile");
   Dim panel = min(pass / step_terms, std::max<int64_t>(width / lanes - 1, 0));
   Dim at = column_tile_start(columns, 1, width) + (some.early ? 0 : width) + panel * lanes;
   Dim start = some.early ? ((some.stretch == 0 ? 0 : Dim::symbol("stretch")) + 1) * some.length() : 0;
@@ -302,9 +302,9 @@ Variant paired_shortcut(const Kernel& kernel, const Factors& factors, const Targ
                                                {pairs.column().name(), vectors * lanes}});
   result.schedule = [pairs, result](const auto& tiles) { return pairs.schedule(result, tiles.back()); };
 
-  // In hundredths of a plain row. With 16 registers, loads leave less to gain.
-  int64_t cost = registers > 16 ? 80 : 91, extra_rows = pairs.widens() ? 5 : 2;
-  result.when = at_most(max((round_up(rows, pairs.height) + extra_rows) * cost, 2400), rows * 100);
+  // In hundredths of a plain row. With 16 registers, loads leave less to gain, and it takes many rows to gain it.
+  int64_t cost = registers > 16 ? 80 : 91, extra_rows = pairs.widens() ? 5 : 2, fewest_rows = registers > 16 ? 24 : 96;
+  result.when = at_most(max((round_up(rows, pairs.height) + extra_rows) * cost, fewest_rows * 100), rows * 100);
   return result;
 }
 

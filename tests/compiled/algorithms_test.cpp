@@ -128,7 +128,7 @@ void check_shapes(const Array& weights, const Knobs& knobs, const std::vector<st
 
 TEST_CASE("paired products keep their error under 1e-5, and leave NaNs and infinities to the plain product") {
   // The outlier meets a row of weights that is as small as it may be.
-  check_accuracy(filled({3072, 256}, [](int64_t i) { return noise() / (i / 256 == 9 ? 200 : 50); }), {128, 3072}, 1);
+  check_accuracy(filled({3072, 256}, [](int64_t i) { return noise() / (i / 256 == 9 ? 200 : 50); }), {192, 3072}, 1);
 }
 
 TEST_CASE("Winograd convolution keeps its error under 1e-5, and leaves NaNs and infinities to the plain one") {
@@ -138,9 +138,9 @@ TEST_CASE("Winograd convolution keeps its error under 1e-5, and leaves NaNs and 
 TEST_CASE("fast algorithms are right at the edges of their tiles and blocks") {
   check_shapes(learned({203, 277}), {{"paired", 3}, {"paired_rows", 32}}, {{1, 203}, {47, 203}, {97, 203}, {301, 203}});
   Array halves = filled({200, 264}, [](int64_t) { return convert(Scalar::of_real(noise()), f64, DType::bf16).real(); });
-  check_shapes(halves, {{"paired", 3}}, {{2, 200}, {131, 200}});
-  check_shapes(learned({192, 256}), {{"paired", 3}}, {{1, 192}, {64, 192}});
-  check_shapes(learned({610, 259}), {{"paired", 3}}, {{1, 610}, {65, 610}});
+  check_shapes(halves, {{"paired", 3}}, {{2, 200}, {131, 200}, {203, 200}});
+  check_shapes(learned({192, 256}), {{"paired", 3}}, {{1, 192}, {64, 192}, {193, 192}});
+  check_shapes(learned({610, 259}), {{"paired", 3}}, {{1, 610}, {65, 610}, {521, 610}});
   check_shapes(learned({43, 48, 3, 3}), {{"patches", 24}, {"vectors", 3}},
                {{1, 48, 1, 1}, {1, 48, 7, 7}, {9, 48, 5, 6}, {2, 48, 23, 37}, {1, 48, 6, 131}, {1, 48, 150, 3}});
 }
@@ -155,7 +155,7 @@ TEST_CASE("weights that do not look learned take the plain product") {
       {"a tiny column", [](int64_t i) { return noise() * (i % 256 == 9 ? 1e-2 : 1); }}};
   for (const auto& [name, element] : kinds) {
     INFO(name);
-    CHECK(Layer(filled({256, 256}, element)).is_classic_on(learned({128, 256})));
+    CHECK(Layer(filled({256, 256}, element)).is_classic_on(learned({192, 256})));
   }
   CHECK(Layer(filled({32, 32, 3, 3}, kinds.at("few values"))).is_classic_on(learned({1, 32, 20, 20})));
 }

@@ -20,7 +20,7 @@ struct Cut {
   bool exact = false;
   /// What every run starts at a multiple of.
   int64_t alignment = 1;
-  /// Whether a block takes a single run, of the tile that overlaps least without needing more tiles. That suits a nest
+  /// Whether a block takes a single run, of the tile that suits its length best. That suits a nest
   /// with much to set up for each run. Unless `exact`, there must be a tile of every size.
   bool one_run = false;
   /// Whether there is only one tile, which the extent must be able to hold, and a shifted one is a run of its own. Then

@@ -53,6 +53,15 @@ std::vector<Run> runs_of(const Cut& cut) {
   return runs;
 }
 
+/// The tile that covers `length` soonest by itself. Those over half the tallest run at about full speed, and starting
+/// one costs about a third of a row.
+Dim best_tile(const Dim& length, int64_t tallest) {
+  auto ranked = [&](int64_t tile) { return ceil_div(length, tile) * (3 * tile + 1) * (tallest + 1) + tile; };
+  Dim best = ranked(tallest);
+  for (int64_t tile = tallest / 2 + 1; tile < tallest; ++tile) best = min(best, ranked(tile));
+  return min(best % (tallest + 1), length);
+}
+
 /// The code for one variant: `start` divides the work, and the task function does one block of each axis.
 class VariantLauncher {
  public:
@@ -101,10 +110,10 @@ class VariantLauncher {
     const Cut& cut = variant_.cuts[axis];
     Block block;
     Dim begin = named("begin", axis), end = named("end", axis), left = let(block, named("left", axis), end - begin);
+    Dim longest =
+        let(block, named("longest", axis), cut.one_run && !cut.exact ? best_tile(left, cut.tiles.front()) : left);
     for (auto [level, passed_on] : runs_of(cut)) {
       int64_t tile = cut.tiles[level];
-      Dim longest = end - begin;
-      if (cut.one_run && !cut.exact) longest = ceil_div(longest, ceil_div(longest, cut.tiles.front()));
       Block run;
       Dim over = let(run, named("over", axis), left % tile);
       Dim taken = let(run, named("taken", axis), left - over * (1 - positive(over - passed_on)));

@@ -279,7 +279,7 @@ std::optional<Space> match_matmul(const Kernel& kernel, const Target& target) {
   Space space{matmul.knobs(), matmul.rows().is_constant() ? product(merged.output().shape()) : matmul.rows(), {}};
   // In a batch of products that are each a tile or two, the best tile changes from one size to the next.
   if (int64_t lanes = matmul.lanes; !matmul.has_one_right()) {
-    space.awkward = {3, 4, 5, 6, 7, lanes + 1, lanes * 3 / 2 + 1, lanes * 2 + 1};
+    space.awkward = {3, 4, 5, 6, 7, lanes + 1, lanes * 3 / 2 + 1, lanes * 2 + 1, lanes * 3};
   }
   // With few rows to share a transposed copy of `right`, plain dot products may be quicker.
   std::optional<Space> dots;

@@ -62,6 +62,7 @@ struct Window {
   Dim last_margin() const;
   Stages stages(int64_t width) const;
   Variant variant(int64_t width, const Knobs& knobs) const;
+  Variant with_shortcuts(const Knobs& knobs) const;
   Schedule schedule(const Stages& stages, int64_t width, int64_t channels, Tail tail) const;
   std::vector<Step> prefetches(int64_t width, int64_t channels) const;
 };
@@ -119,7 +120,23 @@ Variant Window::variant(int64_t width, const Knobs& knobs) const {
   result.schedule = [=, self = *this, stages = result.stages](const std::vector<int64_t>& tiles) {
     return self.schedule(stages, width, tiles.back(), tail);
   };
-  result.when = at_most(0, min(pixel().extent() - width, last_margin()));
+  return result;
+}
+
+/// Single pixels suit any row. A longer row takes tiles of `pixels`, or wider ones if they cover it with less work.
+Variant Window::with_shortcuts(const Knobs& knobs) const {
+  Variant result = variant(1, knobs);
+  const Dim& length = pixel().extent();
+  int64_t longest = facts_of(kernel).bounds(length).high, usual = std::min(knobs.at("pixels"), longest);
+  auto add = [&](int64_t width, const Dim& gain) {
+    if (width < 2 || width > longest) return;
+    result.shortcuts.emplace_back(variant(width, knobs)).when =
+        at_most(0, min(min(length - width, last_margin()), gain));
+  };
+  // The edges of a tile cost about as much as another pixel.
+  auto cost = [&](int64_t width) { return ceil_div(length, width) * (width + 1); };
+  if (usual > 1) add(usual + 2, cost(usual) - cost(usual + 2) - 1);
+  add(usual, 0);
   return result;
 }
 
@@ -187,15 +204,9 @@ std::optional<Space> match_window(const Kernel& kernel, const Target& target) {
   }
   auto by_channel = [&](const Expr& load) { return stride_along(load->dims[0], axes.back()) == 1; };
   if (!std::ranges::all_of(input_loads(taps.body()), by_channel)) return std::nullopt;
-  return Space{{knob_near("pixels", {1, 2, 3, 4, 6, 8}, 4), grain_knob()},
+  return Space{{knob_near("pixels", {1, 2, 3, 4, 5, 6}, 4), grain_knob()},
                product(kernel.output().shape()),
-               [window = Window{kernel, lanes_for(kernel, target)}](const Knobs& knobs) {
-                 Variant result = window.variant(1, knobs);
-                 int64_t width =
-                     std::min(knobs.at("pixels"), facts_of(window.kernel).bounds(window.pixel().extent()).high);
-                 if (width > 1) result.shortcuts.push_back(window.variant(width, knobs));
-                 return result;
-               }};
+               std::bind_front(&Window::with_shortcuts, Window{kernel, lanes_for(kernel, target)})};
 }
 
 }  // namespace gamut

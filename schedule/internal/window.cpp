@@ -123,20 +123,18 @@ Variant Window::variant(int64_t width, const Knobs& knobs) const {
   return result;
 }
 
-/// Single pixels suit any row. A longer row takes tiles of `pixels`, or wider ones if they cover it with less work.
+/// Single pixels suit any row. A longer one takes tiles of `pixels`, or a little more, whichever cover it soonest.
 Variant Window::with_shortcuts(const Knobs& knobs) const {
   Variant result = variant(1, knobs);
   const Dim& length = pixel().extent();
-  int64_t longest = facts_of(kernel).bounds(length).high, usual = std::min(knobs.at("pixels"), longest);
-  auto add = [&](int64_t width, const Dim& gain) {
-    if (width < 2 || width > longest) return;
-    result.shortcuts.emplace_back(variant(width, knobs)).when =
-        at_most(0, min(min(length - width, last_margin()), gain));
-  };
-  // The edges of a tile cost about as much as another pixel.
-  auto cost = [&](int64_t width) { return ceil_div(length, width) * (width + 1); };
-  if (usual > 1) add(usual + 2, cost(usual) - cost(usual + 2) - 1);
-  add(usual, 0);
+  // A tile's edges cost about as much as another pixel, and so does starting a shifted one.
+  auto cost = [&](int64_t width) { return ceil_div(length, width) * (width + 1) + positive(length % width); };
+  int64_t longest = facts_of(kernel).bounds(length).high, narrowest = std::min(knobs.at("pixels"), longest);
+  for (int64_t width = std::min(narrowest + 2, longest); width >= std::max<int64_t>(narrowest, 2); --width) {
+    Dim slack = min(length - width, last_margin());
+    for (int64_t other = narrowest; other < width; ++other) slack = min(slack, cost(other) - cost(width));
+    result.shortcuts.emplace_back(variant(width, knobs)).when = at_most(0, slack);
+  }
   return result;
 }
 
@@ -204,7 +202,7 @@ std::optional<Space> match_window(const Kernel& kernel, const Target& target) {
   }
   auto by_channel = [&](const Expr& load) { return stride_along(load->dims[0], axes.back()) == 1; };
   if (!std::ranges::all_of(input_loads(taps.body()), by_channel)) return std::nullopt;
-  return Space{{knob_near("pixels", {1, 2, 3, 4, 5, 6}, 4), grain_knob()},
+  return Space{{knob_near("pixels", {2, 3, 4, 5, 6}, 5), grain_knob()},
                product(kernel.output().shape()),
                std::bind_front(&Window::with_shortcuts, Window{kernel, lanes_for(kernel, target)})};
 }

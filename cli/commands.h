@@ -21,7 +21,8 @@ struct Arguments {
   std::vector<std::string> shapes;
   std::string sweep;
   bool kernels = false;
-  Seconds time_for_a_shape{0.5};
+  int callers = 0;
+  std::optional<Seconds> time;
 };
 
 void inspect_command(const Arguments& arguments);

@@ -3,6 +3,8 @@
 
 #include <nlohmann/json.hpp>
 
+#include <ranges>
+
 #include "commands.h"
 #include "table.h"
 
@@ -27,6 +29,19 @@ Row tensor_row(const Json& tensor) {
     return join(tensor["shape"], ", ", [&](const Json& axis) { return text(axis[key]); });
   };
   return {text(tensor["name"]), fmt::format("{}[{}]", text(tensor["dtype"]), each_axis("size")), each_axis("kind")};
+}
+
+Row state_row(const Json& state) {
+  Row row = tensor_row(state);
+  row.back() = state["capacity"].is_null() ? "replaced by " + text(state["output"])
+                                           : "appended in place, with room for " + text(state["capacity"]);
+  return row;
+}
+
+/// As one word for a shell.
+std::string shell_word(const Json& value) {
+  return fmt::format("'{}'", text(value) | std::views::split('\'') |
+                                 std::views::join_with(std::string_view(R"('\'')")) | std::ranges::to<std::string>());
 }
 
 Row dim_row(const Json& dim) {
@@ -76,6 +91,7 @@ void inspect_command(const Arguments& arguments) {
     if (model["functions"].size() > 1) fmt::print("function {}\n", text(function["name"]));
     print_section("inputs", "<<<", function["inputs"], tensor_row);
     print_section("outputs", "<<<", function["outputs"], tensor_row);
+    print_section("state", "<<<", function["state"], state_row);
     print_section("dims (min:opt:max)", "<<<<", function["dims"], dim_row);
     print_section("conditions, checked on each call", "<<", function["conditions"],
                   [](const Json& one) { return Row{text(one["condition"]), "from " + text(one["from"])}; });
@@ -84,6 +100,11 @@ void inspect_command(const Arguments& arguments) {
   }
   print_kernels(model["kernels"]);
   fmt::print("{} of weights, for {}\n", bytes_text(model["weight_bytes"]), text(model["target"]));
+  for (const Json& function : model["functions"]) {
+    if (function["suggested_state"].empty()) continue;
+    fmt::print("If each call's outputs are the next one's inputs, keep them in the session with --state {}\n",
+               join(function["suggested_state"], " --state ", shell_word));
+  }
 }
 
 }  // namespace gamut::cli

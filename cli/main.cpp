@@ -15,7 +15,7 @@ CLI::Option* add_repeated(CLI::App& command, const std::string& name, std::vecto
   return command.add_option(name, values, help)->type_name(form)->allow_extra_args(false);
 }
 
-void add_duration(CLI::App& command, const std::string& name, Seconds& duration, const std::string& help) {
+void add_duration(CLI::App& command, const std::string& name, auto& duration, const std::string& help) {
   const std::map<std::string, double> units{{"ms", 1e-3}, {"s", 1}, {"m", 60}, {"min", 60}, {"h", 3600}};
   command.add_option_function<double>(
              name, [&](double seconds) { duration = Seconds(seconds); }, help)
@@ -67,7 +67,13 @@ void add_model(CLI::App& command, Arguments& arguments) {
        {command.add_option("--threads", options.threads, "Threads to tune for (default: every usable core)"),
         command.add_option("--target", options.target, "host, avx2 or avx512 (default: host)"),
         command.add_option("--precision", options.precision, "f32: compute in the model's own types"),
-        command.add_flag("--classic", options.classic, "Use textbook algorithms only")}) {
+        command.add_flag("--classic", options.classic, "Use textbook algorithms only"),
+        add_repeated(command, "--state", options.state, "INPUTS=OUTPUTS",
+                     "Keep these tensors in the session, as in 'past.*=present.*'"),
+        command
+            .add_option("--ignore-padding", options.ignore_padding,
+                        "Compute only the positions at which this input is not 0")
+            ->type_name("MASK")}) {
     option->group("Build");
   }
 }
@@ -144,7 +150,11 @@ void add_commands(CLI::App& app, Arguments& arguments) {
       ->type_name("NAME")
       ->excludes("--input");
   bench->add_flag("--kernels", arguments.kernels, "Show each kernel's time too");
-  add_duration(*bench, "--time", arguments.time_for_a_shape, "How long to time each shape (default: 0.5s)");
+  bench->add_option("--callers", arguments.callers, "Time a stream of mixed shapes, sent by this many threads at once")
+      ->check(CLI::Range(1, 1024))
+      ->excludes("--kernels");
+  add_duration(*bench, "--time", arguments.time,
+               "How long to time each shape (default: 0.5s), or a stream (default: 5s)");
 
   auto choose_passes = [&](std::vector<std::string> names) {
     std::erase_if(names, [](const std::string& name) { return name.empty() || name == "none"; });

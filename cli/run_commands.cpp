@@ -8,8 +8,10 @@
 
 #include <nlohmann/json.hpp>
 
+#include <ranges>
 #include <set>
 
+#include "callers.h"
 #include "commands.h"
 #include "npy.h"
 #include "table.h"
@@ -23,7 +25,9 @@ struct Loaded {
   explicit Loaded(const Arguments& arguments)
       : model(Model::load(arguments.model)),
         session(model, {arguments.options.threads, arguments.function}),
-        signature(signature_of(model->manifest(), model->function_index(arguments.function))) {}
+        signature(signature_of(model->manifest(), model->function_index(arguments.function))) {
+    signature.state = session.function().state.size();
+  }
 
   Bindings sizes_in(const std::string& text) const {
     Bindings sizes = parse_shape(signature.facts, text).sizes;
@@ -38,18 +42,17 @@ struct Loaded {
   Function signature;
 };
 
-std::vector<Array> read_inputs(const Function& signature, const std::vector<std::string>& flags) {
-  std::string names = join(signature.inputs, ", ", &Input::name);
+std::vector<Array> read_inputs(std::span<const Input> inputs, const std::vector<std::string>& flags) {
+  std::string names = join(inputs, ", ", &Input::name);
   std::map<std::string, std::string> paths;
   for (const std::string& flag : flags) {
-    auto input =
-        std::ranges::find_if(signature.inputs, [&](const Input& one) { return flag.starts_with(one.name + "="); });
-    if (input == signature.inputs.end()) {
+    auto input = std::ranges::find_if(inputs, [&](const Input& one) { return flag.starts_with(one.name + "="); });
+    if (input == inputs.end()) {
       fail("--input {}: expected NAME=FILE.npy, where the names are: {}", flag, names);
     }
     paths[input->name] = flag.substr(input->name.size() + 1);
   }
-  return map(signature.inputs, [&](const Input& input) {
+  return map(inputs, [&](const Input& input) {
     if (!paths.contains(input.name)) fail("input '{0}' is missing; add --input {0}=FILE.npy", input.name);
     return read_npy(paths.at(input.name));
   });
@@ -86,7 +89,7 @@ std::vector<Bindings> shapes_to_time(const Loaded& loaded, const Arguments& argu
 }
 
 /// For each kernel: what it is, and what it does in one call of the model.
-Json survey_kernels(Loaded& loaded, const std::vector<Array>& inputs) {
+Json survey_kernels(Loaded& loaded, const Rehearsal& call) {
   const Json notes = Json::parse(loaded.model->manifest().notes)["kernels"];
   std::vector<std::vector<Bindings>> calls(notes.size());
   loaded.session.observe([&](const KernelEvent& event) {
@@ -94,7 +97,7 @@ Json survey_kernels(Loaded& loaded, const std::vector<Array>& inputs) {
     Bindings& sizes = calls[kernel].emplace_back();
     for (const Json& name : notes[kernel]["cost"]["sizes"]) sizes.emplace(name, event.sizes[sizes.size()]);
   });
-  run(loaded.session, inputs);
+  call.run();
   loaded.session.observe({});
 
   Json kernels = Json::array();
@@ -124,11 +127,20 @@ Json survey_kernels(Loaded& loaded, const std::vector<Array>& inputs) {
   return kernels;
 }
 
+Json percentiles(std::vector<double> seconds) {
+  std::ranges::sort(seconds);
+  auto percentile = [&](size_t percent) { return 1e3 * seconds[seconds.size() * percent / 100]; };
+  return {{"calls", seconds.size()},
+          {"min_ms", percentile(0)},
+          {"p50_ms", percentile(50)},
+          {"p90_ms", percentile(90)},
+          {"p99_ms", percentile(99)}};
+}
+
 Json time_call(Loaded& loaded, const std::vector<Array>& inputs, const Arguments& arguments) {
-  std::vector<Array> outputs = outputs_for(loaded.session, inputs);
-  std::vector<DLTensor> input_views = views_of(inputs), output_views = views_of(outputs);
-  loaded.session.run(input_views, output_views);
-  Json kernels = arguments.kernels ? survey_kernels(loaded, inputs) : Json::array();
+  Rehearsal call(loaded.session, inputs);
+  call.run();
+  Json kernels = arguments.kernels ? survey_kernels(loaded, call) : Json::array();
   std::vector<std::vector<double>> by_kernel(kernels.size());
   if (arguments.kernels) {
     loaded.session.observe([&](const KernelEvent& event) {
@@ -137,26 +149,42 @@ Json time_call(Loaded& loaded, const std::vector<Array>& inputs, const Arguments
   }
   constexpr size_t fewest_calls = 5;
   std::vector<double> times;
-  for (auto first = Clock::now(); times.size() < fewest_calls || Clock::now() - first < arguments.time_for_a_shape;) {
+  for (auto first = Clock::now();
+       times.size() < fewest_calls || Clock::now() - first < arguments.time.value_or(Seconds(0.5));) {
     for (std::vector<double>& samples : by_kernel) samples.push_back(0);
     auto start = Clock::now();
-    loaded.session.run(input_views, output_views);
+    call.run();
     times.push_back(Seconds(Clock::now() - start).count());
   }
   loaded.session.observe({});
 
-  std::ranges::sort(times);
-  auto percentile = [&](size_t percent) { return 1e3 * times[times.size() * percent / 100]; };
-  Json result{{"shape", bind_inputs(loaded.signature, inputs)},
-              {"calls", times.size()},
-              {"min_ms", percentile(0)},
-              {"p50_ms", percentile(50)},
-              {"p90_ms", percentile(90)},
-              {"p99_ms", percentile(99)}};
+  Json result{{"shape", Json::object()}};
+  for (const auto& [dim, size] : std::views::zip(loaded.session.function().dims, loaded.session.dims())) {
+    if (!dim.computed) result["shape"][dim.name] = size;
+  }
+  result.update(percentiles(times));
   for (size_t i = 0; i < kernels.size(); ++i) {
     kernels[i]["p50_ms"] = 1e3 * median(by_kernel[i]);
     if (kernels[i]["calls"] > 0) result["kernels"].push_back(kernels[i]);
   }
+  return result;
+}
+
+Json time_stream(Loaded& loaded, const Arguments& arguments) {
+  const Function& signature = loaded.signature;
+  std::vector<std::vector<Array>> stream;
+  if (!arguments.inputs.empty()) {
+    stream.push_back(read_inputs(signature.given_inputs(), arguments.inputs));
+  } else {
+    bool draws = arguments.shapes.empty() && arguments.sweep.empty();
+    stream = map(draws ? draw_shapes(signature) : shapes_to_time(loaded, arguments),
+                 [&](const Bindings& shape) { return make_up_inputs(signature, shape); });
+  }
+  Served served = serve_callers(loaded.session, stream, arguments.callers, arguments.time.value_or(Seconds(5)));
+  Json result{{"callers", arguments.callers},
+              {"shapes", stream.size()},
+              {"calls_per_second", static_cast<double>(served.seconds.size()) / served.elapsed.count()}};
+  result.update(percentiles(served.seconds));
   return result;
 }
 
@@ -184,14 +212,15 @@ void run_command(const Arguments& arguments) {
   if (arguments.inputs.empty() && arguments.shapes.empty()) {
     Bindings example = signature.facts.without_computed(complete_shape(signature.facts, {}));
     if (!example.empty()) {
-      fail("give --input NAME=FILE.npy for each of {}, or --at {}", join(signature.inputs, ", ", &Input::name),
+      fail("give --input NAME=FILE.npy for each of {}, or --at {}", join(signature.given_inputs(), ", ", &Input::name),
            example);
     }
   }
   std::vector<Array> inputs = arguments.inputs.empty()
                                   ? make_up_inputs(signature, shapes_to_time(loaded, arguments).front())
-                                  : read_inputs(signature, arguments.inputs);
+                                  : read_inputs(signature.given_inputs(), arguments.inputs);
   std::vector<Array> outputs = run(loaded.session, inputs);
+  outputs.resize(loaded.session.function().outputs.size());
 
   const std::filesystem::path& folder = arguments.options.output;
   if (std::error_code error; !folder.empty() && !create_directories(folder, error) && error) {
@@ -219,22 +248,27 @@ void run_command(const Arguments& arguments) {
 void bench_command(const Arguments& arguments) {
   Loaded loaded(arguments);
   Json results = Json::array();
-  if (arguments.inputs.empty()) {
+  if (arguments.callers > 0) {
+    results.push_back(time_stream(loaded, arguments));
+  } else if (arguments.inputs.empty()) {
     for (const Bindings& shape : shapes_to_time(loaded, arguments)) {
       results.push_back(time_call(loaded, make_up_inputs(loaded.signature, shape), arguments));
     }
   } else {
-    results.push_back(time_call(loaded, read_inputs(loaded.signature, arguments.inputs), arguments));
+    results.push_back(time_call(loaded, read_inputs(loaded.signature.given_inputs(), arguments.inputs), arguments));
   }
   if (arguments.json) {
     Json report{{"cpu", cpu_name()}, {"threads", thread_count(arguments.options.threads)}, {"results", results}};
     fmt::print("{}\n", report.dump(1));
     return;
   }
-  std::vector<Row> rows{{"shape", "p50 ms", "p90 ms", "p99 ms", "calls"}};
+  std::vector<Row> rows{{arguments.callers > 0 ? "throughput" : "shape", "p50 ms", "p90 ms", "p99 ms", "calls"}};
   for (const Json& result : results) {
-    rows.push_back({to_string(result["shape"].get<Bindings>()), milliseconds(result["p50_ms"]),
-                    milliseconds(result["p90_ms"]), milliseconds(result["p99_ms"]), result["calls"].dump()});
+    std::string subject = arguments.callers > 0
+                              ? fmt::format("{:.1f} calls a second", result["calls_per_second"].get<double>())
+                              : to_string(result["shape"].get<Bindings>());
+    rows.push_back({subject, milliseconds(result["p50_ms"]), milliseconds(result["p90_ms"]),
+                    milliseconds(result["p99_ms"]), result["calls"].dump()});
   }
   print_table("<>>>>", rows);
   for (const Json& result : results) {

@@ -75,7 +75,7 @@ class Checker {
 }  // namespace
 
 std::vector<CheckedShape> check(const Source& source, const Options& options) {
-  Module module = source.load(options.ranges);
+  Module module = load(source, options);
   Pipeline pipeline(module, options);
   CompileSummary unused;
   std::shared_ptr<const Model> model = load_image(Compiler(pipeline.target).compile(pipeline.build(unused)));

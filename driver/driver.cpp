@@ -67,7 +67,7 @@ Module Source::load(const Ranges& ranges) const {
 
 CompileSummary compile(const Source& source, const fs::path& output, const Options& options) {
   check_output(output, source, options);
-  Pipeline pipeline(source.load(options.ranges), options);
+  Pipeline pipeline(load(source, options), options);
   Compiler compiler(pipeline.target);
   return write_model(pipeline, compiler, output);
 }
@@ -79,7 +79,7 @@ TuneSummary tune(const Source& source, const Options& options) {
   if (options.trials < 0 && options.trials) fail("the number of trials cannot be negative");
   refuse_to_overwrite(options.log, source.path());
   if (!options.output.empty()) check_output(options.output, source, options);
-  Pipeline pipeline(source.load(options.ranges), options);
+  Pipeline pipeline(load(source, options), options);
   if (!cpu_supports(pipeline.target.isa)) fail("this CPU cannot run {}, so it cannot tune for it", pipeline.target.isa);
   std::string name = source.path().empty() ? pipeline.program.routines[0].signature.name : source.path().string();
   Log log(options.log, pipeline.machine(), {name, options.seed, options.budget, start});
@@ -109,9 +109,9 @@ TuneSummary tune(const Source& source, const Options& options) {
 std::map<std::string, std::string> supported_operators() { return onnx_operators(); }
 
 Module optimize(const Source& source, const Options& options, const std::optional<std::vector<std::string>>& passes) {
-  std::vector<Pass> standard = standard_passes(resolve_target(options), options.passes);
+  std::vector<Pass> standard = passes_for(options);
   std::vector<Pass> chosen = passes ? passes_named(standard, *passes) : standard;
-  return run_passes(source.load(options.ranges), chosen);
+  return run_passes(load(source, options), chosen);
 }
 
 }  // namespace gamut

@@ -48,6 +48,10 @@ struct Options {
   std::string precision = "f32";
   /// Rules out algorithms that save multiplications, and so round differently.
   bool classic = false;
+  /// Inputs that the session keeps, each with the output that replaces it, as in `past.*=present.*`.
+  std::vector<std::string> state{};
+  /// An input, [batch, length], that is 0 at the positions whose outputs are unused. Those come back as zeros.
+  std::string ignore_padding{};
   /// Passes of one's own, which run after the built-in patterns are recognized.
   std::vector<Pass> passes{};
   /// Templates of one's own, which are tried before the built-in ones.

@@ -7,6 +7,8 @@
 
 #include <nlohmann/json.hpp>
 
+#include <ranges>
+
 namespace gamut {
 namespace {
 
@@ -42,6 +44,7 @@ std::string signature_text(Function signature) {
     input.node = static_cast<NodeId>(signature.nodes.size());
     signature.nodes.push_back({Node::Kind::input, input.declared});
   }
+  signature.state = 0;
   signature.outputs = {{"nothing", static_cast<NodeId>(signature.nodes.size())}};
   signature.nodes.push_back({.kind = Node::Kind::constant, .type = {f32, {0}}, .data = Array(f32, {0})});
   return print(signature);
@@ -76,14 +79,26 @@ Json describe_memory(const Build& build, size_t index, int64_t threads) {
   return rows;
 }
 
+Json describe_state(const Routine& routine) {
+  Json all = Json::array();
+  for (const auto& [kept, input, output] : std::views::zip(routine.state, routine.signature.kept_inputs(),
+                                                           std::span(routine.outputs).last(routine.state.size()))) {
+    all.push_back(describe_tensor(input.name, input.declared, routine.signature.facts));
+    all.back()["output"] = output.first;
+    all.back()["capacity"] = kept.room ? Json(kept.room->capacity) : Json();
+  }
+  return all;
+}
+
 Json describe_routine(const Build& build, size_t index, int64_t threads) {
   const Routine& routine = build.program.routines[index];
   const Facts& facts = routine.signature.facts;
   return {{"name", routine.signature.name},
-          {"inputs", map(routine.signature.inputs,
+          {"inputs", map(routine.signature.given_inputs(),
                          [&](const Input& input) { return describe_tensor(input.name, input.declared, facts); })},
-          {"outputs", map(routine.outputs,
+          {"outputs", map(std::span(routine.outputs).first(routine.outputs.size() - routine.state.size()),
                           [&](const auto& output) { return describe_tensor(output.first, output.second, facts); })},
+          {"state", describe_state(routine)},
           {"dims", map(facts.symbols(), describe_dim)},
           {"conditions",
            map(facts.conditions(),
@@ -130,7 +145,7 @@ std::string inspect_compiled(const std::filesystem::path& path, const Options& o
     Function signature = signature_of(model->manifest(), 0);
     Bindings shape = complete_shape(signature.facts, parse_shape(signature.facts, text).sizes);
     Session session(model, {.threads = json["threads"]});
-    session.plan(views_of(make_up_inputs(signature, shape)));
+    Rehearsal planned(session, make_up_inputs(signature, shape));
     json["functions"][0]["memory"].push_back(
         memory_row("--at", signature.facts.without_computed(shape), session.arena_bytes()));
   }
@@ -149,6 +164,7 @@ std::string describe(const Pipeline& pipeline, const Build& build,
             {"kernels", Json::array()}};
   for (size_t i = 0; i < build.program.routines.size(); ++i) {
     json["functions"].push_back(describe_routine(build, i, threads));
+    json["functions"].back()["suggested_state"] = pipeline.suggestions[i];
   }
   std::vector<std::vector<Representative>> sizes(dispatches.size());
   try {
@@ -169,7 +185,7 @@ std::string describe(const Pipeline& pipeline, const Build& build,
 std::string inspect(const Source& source, const Options& options) {
   if (is_compiled_model(source.path())) return inspect_compiled(source.path(), options);
   CompileSummary unused;
-  return Pipeline(source.load(options.ranges), options).build(unused).notes;
+  return Pipeline(load(source, options), options).build(unused).notes;
 }
 
 Function signature_of(const Manifest& manifest, size_t function) {

@@ -229,11 +229,21 @@ NodeId Builder::own(Tensor value) const {
 
 Function rewrite(const Function& function, const std::function<Tensor(Tensor)>& replace, RewriteOptions options) {
   Builder builder(function.name);
-  builder.function_ = {function.name,  function.facts, function.typical, function.inputs, function.outputs, {},
-                       function.nested};
+  builder.function_ = {function.name,   function.facts, function.typical, function.inputs, function.outputs, {},
+                       function.nested, function.state};
   builder.sharing_ = options.share_equal_nodes;
+  std::map<NodeId, Tensor> inputs;
+  for (Input& input : builder.function_.inputs) {
+    Node copy = function.nodes[input.node];
+    if (options.infer_again) copy.type.shape = builder.facts().simplify(copy.type.shape);
+    input.node = inputs.emplace(input.node, builder.add(std::move(copy))).first->second.id();
+  }
   std::vector<Tensor> copies;
   for (const Node& old : function.nodes) {
+    if (old.kind == Node::Kind::input) {
+      copies.push_back(inputs.at(static_cast<NodeId>(copies.size())));
+      continue;
+    }
     builder.name_calls(old.origin);
     std::vector<Tensor> args = map(old.args, [&](NodeId id) { return copies[id]; });
     bool same_types = std::ranges::equal(args, old.args,
@@ -244,11 +254,8 @@ Function rewrite(const Function& function, const std::function<Tensor(Tensor)>& 
     }
     Node copy = old;
     copy.args = map(args, &Tensor::id);
-    if (options.infer_again) copy.type.shape = builder.facts().simplify(copy.type.shape);
-    Tensor value = builder.add(std::move(copy));
-    copies.push_back(old.kind == Node::Kind::input ? value : replace(value));
+    copies.push_back(replace(builder.add(std::move(copy))));
   }
-  for (Input& input : builder.function_.inputs) input.node = copies[input.node].id();
   for (Output& output : builder.function_.outputs) output.node = copies[output.node].id();
   return without_unused_nodes(std::move(builder.function_));
 }

@@ -91,6 +91,9 @@ class Builder {
   Tensor custom(const std::vector<Tensor>& args, const Definition& define);
   void output(const std::string& name, Tensor value);
 
+  /// Has a session keep the last `count` inputs, and put the last outputs in their places after each call.
+  void keep_state(size_t count) { function_.state = count; }
+
   /// Gives the calls that follow a name for messages and reports.
   void name_calls(std::string origin) { origin_ = std::move(origin); }
   /// From now on, a call or a constant that equals an earlier one is that one.
@@ -123,7 +126,7 @@ class Builder {
 };
 
 /// Copies `function` node by node, putting `replace(copy)` in the place of each, and drops what is then unused.
-/// A replacement must have the same elements.
+/// A replacement must have the same elements. The inputs are copied first.
 Function rewrite(const Function& function, const std::function<Tensor(Tensor)>& replace, RewriteOptions options = {});
 
 /// Calls an operator in the builder of its arguments: `call(ops::Softmax{}, {x})`, or by name, `call("exp", {x})`.

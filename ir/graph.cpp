@@ -3,6 +3,7 @@
 #include <gamut/support/format.h>
 #include <gamut/support/functional.h>
 
+#include <ranges>
 #include <set>
 
 namespace gamut {
@@ -83,6 +84,20 @@ void verify_signature(const Function& function) {
   for (const TypicalShape& shape : function.typical) complete_shape(function.facts, shape.sizes);
 }
 
+void verify_state(const Function& function) {
+  if (function.state > std::min(function.inputs.size(), function.outputs.size())) {
+    fail("the function '{}' has too few inputs or outputs to keep {} as state", function.name, function.state);
+  }
+  for (const auto& [input, output] : std::views::zip(function.kept_inputs(), function.kept_outputs())) {
+    const TensorType &before = function.nodes[input.node].type, &after = function.nodes[output.node].type;
+    auto fits = [](const Dim& a, const Dim& b) { return !a.is_constant() || a == b; };
+    if (before.dtype != after.dtype || !std::ranges::equal(before.shape, function.facts.simplify(after.shape), fits)) {
+      fail("output '{}' is {}, so it cannot be kept as input '{}', which is {}", output.name, after, input.name,
+           before);
+    }
+  }
+}
+
 }  // namespace
 
 std::string Node::describe() const {
@@ -107,6 +122,7 @@ void Module::add(Function function) {
 
 void verify(const Function& function) {
   verify_signature(function);
+  verify_state(function);
   std::set<std::string> known;
   for (const Symbol& symbol : function.facts.symbols()) {
     if (!symbol.computed) known.insert(symbol.name);

@@ -60,6 +60,12 @@ struct Function {
   std::deque<Node> nodes{};
   /// Whether it is the body of a loop. That shares the symbols around it, and its inputs may have any sizes.
   bool nested = false;
+  /// How many of the last inputs a session keeps. After each call, the last outputs take their places.
+  size_t state = 0;
+
+  std::span<const Input> given_inputs() const { return std::span(inputs).first(inputs.size() - state); }
+  std::span<const Input> kept_inputs() const { return std::span(inputs).last(state); }
+  std::span<const Output> kept_outputs() const { return std::span(outputs).last(state); }
 };
 
 /// Functions that are compiled into one file, where equal constants are stored once.

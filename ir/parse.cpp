@@ -118,6 +118,8 @@ class FunctionParser {
       builder_.require(condition);
     } else if (keyword("at")) {
       typical();
+    } else if (keyword("state")) {
+      builder_.keep_state(lexer_.integer());
     } else {
       definition();
     }

@@ -55,6 +55,7 @@ class Printer {
       };
       text += fmt::format("  at({}) weight {}\n", join(shape.sizes, ", ", size_text), shape.weight);
     }
+    if (function.state > 0) text += fmt::format("  state {}\n", function.state);
     std::vector<std::string> names(function.nodes.size());
     for (const Input& input : function.inputs) names[input.node] = quote_if_needed(input.name);
     size_t count = 0;

@@ -132,6 +132,26 @@ using Any = std::variant<Launch, Native, Check, Set, Read, Write, Reserve, Copy,
 
 }  // namespace step
 
+/// Space that is left along one axis of a tensor, so that it can grow there without moving.
+struct Room {
+  int64_t axis, capacity;
+
+  Shape around(Shape shape) const {
+    shape[axis] = capacity;
+    return shape;
+  }
+  bool operator==(const Room&) const = default;
+};
+
+/// A tensor that a session keeps from call to call.
+struct KeptTensor {
+  /// The shape of the zeros that it starts as. Each size is a number, or a symbol that the caller's inputs set.
+  Shape first;
+  /// Whether a call only adds to its end. It then does so in place, given room.
+  bool appended = false;
+  std::optional<Room> room{};
+};
+
 /// A function as a sequence of kernel calls and the steps between them.
 struct Routine {
   /// The function's name, inputs and sizes, those of its loops included, without its calls.
@@ -142,6 +162,8 @@ struct Routine {
   /// Made before any memory is given.
   std::vector<step::Check> entry_checks{};
   std::vector<step::Any> steps{};
+  /// For each of the signature's kept inputs.
+  std::vector<KeptTensor> state{};
 
   size_t base_of(size_t buffer) const {
     return buffers[buffer].kind == Buffer::Kind::view ? buffers[buffer].index : buffer;

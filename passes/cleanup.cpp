@@ -58,6 +58,7 @@ Tensor canonical_call(Tensor call) {
   if (auto op = call.as<ops::Softmax>()) return with_canonical_axes(call, *op);
   if (call.is("pow")) return canonical_power(call);
   bool may_be_identity = call.is(ops::Expand::name) || call.is(ops::Cast::name) ||
+                         (call.is(ops::Slice::name) && call.as<ops::Slice>().value_or(ops::Slice{}).step == 1) ||
                          (call.is(ops::Concat::name) && call.args().size() == 1) ||
                          ((call.is("mul") || call.is("div")) && call.arg(1).scalar() == 1);
   return may_be_identity && call.type() == call.arg(0).type() ? call.arg(0) : call;

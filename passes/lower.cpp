@@ -1,8 +1,11 @@
 #include <gamut/ir/builder.h>
 #include <gamut/passes/internal/kernel_calls.h>
 #include <gamut/passes/internal/make_kernel.h>
+#include <gamut/passes/internal/plan_state.h>
 #include <gamut/passes/lower.h>
 #include <gamut/support/format.h>
+
+#include <ranges>
 
 namespace gamut {
 namespace {
@@ -32,18 +35,24 @@ class Lowering {
     }
     bounded_ = known_;
     add_checks(routine_.entry_checks);
+    for (const auto& [input, output] : std::views::zip(function_.kept_inputs(), function_.kept_outputs())) {
+      routine_.state.push_back(plan_state(function_, input, output));
+    }
     for (size_t i = 0; i < function_.inputs.size(); ++i) {
       NodeId id = function_.inputs[i].node;
-      buffers_[id] = add_buffer({Buffer::Kind::input, i, function_.nodes[id].type});
-      limit(function_.nodes[id].type.size());
+      TensorType type{function_.nodes[id].type.dtype, orders_[id].held(function_.nodes[id].type.shape)};
+      buffers_[id] = add_buffer({Buffer::Kind::input, i, type});
+      limit(type.size());
     }
-    std::vector<MemoryOrder> orders = choose_memory_orders(function_);
     lower(map(function_.outputs, [&](const Output& output) {
-      NodeId id = output.node;
-      if (!function_.nodes[id].formula || !orders[id].is_plain() || buffers_.contains(id)) id = add_copy(output);
-      const TensorType& type = function_.nodes[id].type;
-      buffers_[id] = add_buffer({Buffer::Kind::output, routine_.outputs.size(), type, facts_->is_computed(type.shape)});
-      routine_.outputs.emplace_back(output.name, type);
+      size_t position = routine_.outputs.size(), from_end = function_.outputs.size() - position;
+      TensorType type = routine_.outputs.emplace_back(output.name, function_.nodes[output.node].type).second;
+      if (from_end <= function_.state && routine_.state[function_.state - from_end].room) {
+        buffers_[output.node] = buffers_.at(function_.nodes[output.node].args[0]);
+        return output.node;
+      }
+      NodeId id = writer_of(output);
+      buffers_[id] = add_buffer({Buffer::Kind::output, position, type, facts_->is_computed(type.shape)});
       return id;
     }));
   }
@@ -141,7 +150,10 @@ class Lowering {
     return static_cast<NodeId>(function_.nodes.size() - 1);
   }
 
-  NodeId add_copy(const Output& output) {
+  /// The output's own node if that can be computed straight into the output's buffer, and otherwise a copy.
+  NodeId writer_of(const Output& output) {
+    NodeId id = output.node;
+    if (function_.nodes[id].formula && orders_[id].is_plain() && !buffers_.contains(id)) return id;
     TensorType type = function_.nodes[output.node].type;
     return add_call(ops::Store::name, arguments({&type, 1}).front(), {output.node}, output.name);
   }
@@ -296,7 +308,7 @@ class Lowering {
     }
     std::vector<TensorType> next;
     lower(map(function_.outputs, [&](const Output& output) {
-      NodeId id = add_copy(output);
+      NodeId id = writer_of(output);
       size_t i = next.size();
       next.push_back(function_.nodes[id].type);
       buffers_[id] = add_view(targets[i], next[i], std::cmp_less(i, loop.carried) ? 0 : kept[i].elements);
@@ -329,6 +341,7 @@ class Lowering {
   }
 
   Function function_;
+  std::vector<MemoryOrder> orders_ = choose_memory_orders(function_);
   std::shared_ptr<const Facts> facts_;
   Pools& pools_;
   Routine& routine_;
@@ -349,6 +362,7 @@ Program lower(const Module& module, Algorithms algorithms) {
   Pools pools(program, algorithms);
   for (const Function& function : module.functions) {
     Routine routine{{function.name, function.facts, function.typical, function.inputs}};
+    routine.signature.state = function.state;
     Lowering(function, pools, routine, nullptr).lower_whole();
     program.routines.push_back(std::move(routine));
   }

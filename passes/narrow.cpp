@@ -1,4 +1,5 @@
 #include <gamut/passes/internal/rewrite_nodes.h>
+#include <gamut/passes/internal/selection.h>
 #include <gamut/passes/passes.h>
 #include <gamut/support/functional.h>
 
@@ -35,24 +36,12 @@ Tensor take(Tensor whole, const Part& part) {
 /// Only such a dim can be divided by.
 bool is_one_term(const Dim& dim) { return dim.terms().size() + (dim.offset() != 0 ? 1 : 0) == 1; }
 
-/// What a call takes from its first argument, if that is a fixed number of positions and it does nothing else.
 Need selection(const Function& function, const Node& node) {
-  std::optional<ops::Slice> slice = node.op.as<ops::Slice>();
-  auto gather = node.op.as<ops::Gather>();
-  if (!slice && !gather) return std::nullopt;
-  const Shape& whole = function.nodes[node.args[0]].type.shape;
-  int64_t axis = normalize_axis(slice ? slice->axis : gather->axis, std::ssize(whole));
-  if (const Node& index = function.nodes[node.args.back()];
-      gather && index.kind == Node::Kind::constant && index.data.size() == 1) {
-    int64_t position = convert(index.data.at(0), index.data.dtype(), i64).integer;
-    slice = {axis, position < 0 ? whole[axis] + position : position, 1};
-  }
-  if (!slice || slice->step != 1 || slice->size.constant() < 1 || slice->size == whole[axis] ||
-      !is_one_term(whole[axis]) ||
-      !function.facts.proves(at_most(0, min(slice->start, whole[axis] - slice->start - slice->size)))) {
-    return std::nullopt;
-  }
-  return Part{axis, whole[axis], slice->start, slice->size};
+  std::optional<ops::Slice> slice = fixed_selection(function, node);
+  if (!slice) return std::nullopt;
+  const Dim& whole = function.nodes[node.args[0]].type.shape[slice->axis];
+  if (slice->size == whole || !is_one_term(whole)) return std::nullopt;
+  return Part{slice->axis, whole, slice->start, slice->size};
 }
 
 Need before_reshape(const Shape& from, const Shape& to, Part part) {

@@ -35,6 +35,16 @@ Function merge_sibling_products(const Function& function);
 /// Stores each attention bias or mask that varies by query with the queries innermost, as that kernel's vectors run.
 Function transpose_biases(const Function& function);
 
+// These change what a caller passes or gets.
+
+/// Makes state of the inputs and outputs that flags such as `past.*=present.*` pair up, and moves them to the end.
+Module keep_state(Module module, std::span<const std::string> flags);
+/// Such flags for the pairs that look like state.
+std::vector<std::string> suggest_state(const Function& function);
+/// Computes only the positions at which the input `mask` is not 0, and gives zeros at the others. Fails, naming the
+/// node, where it cannot prove that those others have no effect. It expects attention to be recognized.
+Function ignore_padding(const Function& function, const std::string& mask);
+
 /// A step from a function to one that gives the same results.
 struct Pass {
   std::string name;
@@ -42,7 +52,8 @@ struct Pass {
 };
 
 /// The passes of a build, in order. `extra` ones run on the recognized graph, before layouts are chosen.
-std::vector<Pass> standard_passes(const Target& target, std::span<const Pass> extra = {});
+std::vector<Pass> standard_passes(const Target& target, std::span<const Pass> extra = {},
+                                  const std::string& padding_mask = "");
 /// Those of `available` with these names, in that order.
 std::vector<Pass> passes_named(std::span<const Pass> available, std::span<const std::string> names);
 /// Runs the passes on each function, and verifies the result.

@@ -18,7 +18,7 @@ Function run_with_bodies(Function function, const Pass& pass) {
 
 }  // namespace
 
-std::vector<Pass> standard_passes(const Target& target, std::span<const Pass> extra) {
+std::vector<Pass> standard_passes(const Target& target, std::span<const Pass> extra, const std::string& padding_mask) {
   std::vector<Pass> passes{
       {"dead-code", eliminate_dead_code},
       {"specialize", specialize},
@@ -33,6 +33,10 @@ std::vector<Pass> standard_passes(const Target& target, std::span<const Pass> ex
   passes.append_range(extra);
   passes.push_back({"pack-weights", [=](const Function& function) { return pack_weights(function, target); }});
   passes.push_back({"merge-siblings", merge_sibling_products});
+  if (!padding_mask.empty()) {
+    passes.push_back(
+        {"ignore-padding", [=](const Function& function) { return ignore_padding(function, padding_mask); }});
+  }
   passes.push_back({"transpose-biases", transpose_biases});
   return passes;
 }

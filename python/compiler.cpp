@@ -50,7 +50,9 @@ NB_MODULE(_compiler, module) {  // NOLINT(performance-unnecessary-value-param): 
       .def_rw("threads", &Options::threads)
       .def_rw("target", &Options::target)
       .def_rw("precision", &Options::precision)
-      .def_rw("classic", &Options::classic);
+      .def_rw("classic", &Options::classic)
+      .def_rw("state", &Options::state)
+      .def_rw("ignore_padding", &Options::ignore_padding);
 
   using Unlocked = nb::call_guard<nb::gil_scoped_release>;
   module.def("tune", tune_model, Unlocked());

@@ -7,9 +7,11 @@
 #include <nanobind/stl/filesystem.h>
 #include <nanobind/stl/string.h>
 
+#include <deque>
 #include <numeric>
 
 #include "output_memory.h"
+#include "queue.h"
 
 namespace gamut {
 namespace {
@@ -78,14 +80,14 @@ std::pair<nb::object, std::span<char>> new_array(const TensorInfo& output, std::
   return {array, {data, bytes}};
 }
 
-/// A loaded model with as many C++ sessions as it has had calls at once. The GIL guards the idle ones.
+/// A loaded model with as many C++ sessions as it has had calls at once, or with one if it keeps state. The GIL guards
+/// the idle ones.
 class PythonSession {
  public:
+  explicit PythonSession(Session first)
+      : idle_{&sessions_.emplace_back(std::move(first))}, function_(sessions_.front().function()) {}
   PythonSession(const std::filesystem::path& path, int threads, const std::string& function)
-      : model_(Model::load(path)),
-        options_{threads, function},
-        function_(idle_.emplace_back(model_, options_).function()) {}
-
+      : PythonSession(Session(Model::load(path), {threads, function})) {}
   PythonSession(const PythonSession&) = delete;
   PythonSession& operator=(const PythonSession&) = delete;
 
@@ -126,24 +128,55 @@ class PythonSession {
     return lease.session.arena_bytes();
   }
 
+  void reset() { Lease(*this).session.reset(); }
+
+  void truncate(const nb::args& positional, const nb::kwargs& keywords) {
+    if (!positional.empty()) fail("name the dim to truncate, as in truncate(past=10)");
+    std::vector<NamedSize> sizes;
+    for (auto [name, size] : keywords) {
+      NamedSize& one = sizes.emplace_back(nb::borrow<nb::str>(name).c_str(), 0);
+      if (!nb::try_cast(size, one.size)) fail("'{}' must be a whole number, not {}", one.name, nb::repr(size).c_str());
+    }
+    Lease(*this).session.truncate(sizes);
+  }
+
+  PythonSession* copy() { return new PythonSession(Lease(*this).session.copy()); }
+
+  nb::dict state_sizes() {
+    Lease lease(*this);
+    nb::dict sizes;
+    for (const StateInfo& state : function_.state) {
+      for (const AxisInfo& axis : state.input.axes) {
+        if (axis.dim >= 0) sizes[nb::cast(axis.text)] = lease.session.state_size(function_.dims[axis.dim].name);
+      }
+    }
+    return sizes;
+  }
+
   const FunctionInfo& function() const { return function_; }
 
  private:
   struct Lease {
-    explicit Lease(PythonSession& from) : owner(from), session(from.take_session()) {}
+    explicit Lease(PythonSession& from)
+        : owner(from),
+          turn(from.function_.state.empty() ? std::unique_lock<std::mutex>() : from.queue_.wait()),
+          session(turn ? from.sessions_.front() : from.take_idle()) {}
     Lease(const Lease&) = delete;
     Lease& operator=(const Lease&) = delete;
-    ~Lease() { owner.idle_.push_back(std::move(session)); }
+    ~Lease() {
+      if (!turn) owner.idle_.push_back(&session);
+    }
 
     PythonSession& owner;
-    Session session;
+    std::unique_lock<std::mutex> turn;
+    Session& session;
   };
 
-  Session take_session() {
-    if (idle_.empty()) return Session(model_, options_);
-    Session session = std::move(idle_.back());
+  Session& take_idle() {
+    if (idle_.empty()) return sessions_.emplace_back(sessions_.front().copy());
+    Session* session = idle_.back();
     idle_.pop_back();
-    return session;
+    return *session;
   }
 
   std::vector<DenseArray> inputs_from(nb::handle feed) const {
@@ -151,9 +184,11 @@ class PythonSession {
     if (!nb::hasattr(feed, "keys")) fail("the inputs must be a dict of arrays by name: {}", names());
     for (nb::handle key : feed) {
       nb::str name(key);
-      if (!find_named(function_.inputs, name.c_str())) {
-        fail("there is no input '{}'; the inputs are: {}", name.c_str(), names());
-      }
+      if (find_named(function_.inputs, name.c_str())) continue;
+      auto is_it = [&](const StateInfo& state) { return state.input.name == name.c_str(); };
+      if (std::ranges::any_of(function_.state, is_it))
+        fail("the session keeps '{}' as state; leave it out", name.c_str());
+      fail("there is no input '{}'; the inputs are: {}", name.c_str(), names());
     }
     return map(function_.inputs, [&](const TensorInfo& input) {
       nb::object key = nb::cast(input.name);
@@ -164,9 +199,9 @@ class PythonSession {
     });
   }
 
-  std::shared_ptr<const Model> model_;
-  SessionOptions options_;
-  std::vector<Session> idle_;
+  std::deque<Session> sessions_;
+  std::vector<Session*> idle_;
+  Queue queue_;
   std::shared_ptr<OutputMemory> output_memory_ = std::make_shared<OutputMemory>();
   const FunctionInfo& function_;
 };
@@ -200,10 +235,16 @@ NB_MODULE(_runtime, module) {  // NOLINT(performance-unnecessary-value-param): t
   error.attr("__doc__") = "Bad input. The message names the cause.";
   module.attr("version") = GAMUT_VERSION;
 
-  nb::class_<PythonSession>(module, "Session", "A loaded model. Calls from several threads overlap.")
+  nb::class_<PythonSession>(module, "Session",
+                            "A loaded model. Calls from several threads overlap, or queue if it keeps state.")
       .def(nb::init<const std::filesystem::path&, int, const std::string&>(), "path"_a, "threads"_a, "function"_a)
       .def("run", &PythonSession::run, "inputs"_a.none(),
            "Calls the model. The arrays that it returns are the caller's.")
+      .def("reset", &PythonSession::reset, "Empties the state.")
+      .def("truncate", &PythonSession::truncate, "Keeps the first positions of the state, as in truncate(past=10).")
+      .def("copy", &PythonSession::copy, nb::rv_policy::take_ownership,
+           "A session that goes on from the same state, apart from this one.")
+      .def_prop_ro("state_sizes", &PythonSession::state_sizes, "The size of each dim of the state.")
       .def("arena_bytes", &PythonSession::arena_bytes, "inputs"_a.none(),
            "The working memory of a call with these inputs.")
       .def_prop_ro(

@@ -65,7 +65,8 @@ inline std::string plan_symbol(size_t function) { return "gamut_plan_" + std::to
 enum PlanResult : uint8_t { buffer_bytes, scratch_bytes_per_thread, first_output_dim };
 
 /// Does the work. It takes the same sizes, and these pointers, where the outputs follow the inputs and the cells
-/// follow those. It writes computed dims to `dims`, and the output axes that the plan gave as -1 to `results`.
+/// follow those. The state is among both, last. It writes computed dims to `dims`, and the output axes that the plan
+/// gave as -1 to `results`.
 inline std::string run_symbol(size_t function) { return "gamut_run_" + std::to_string(function); }
 enum RunPointer : uint8_t { weights, buffers, dims, results, first_input };
 

@@ -67,6 +67,24 @@ GamutSession* gamut_session_create(const GamutModel* model, const char* function
 
 void gamut_session_free(GamutSession* session) { delete session; }
 
+int gamut_session_reset(GamutSession* session) {
+  return guarded([&] { given(session, "session").session.reset(); });
+}
+
+int gamut_session_truncate(GamutSession* session, const char* dim, int64_t size) {
+  return guarded([&] { given(session, "session").session.truncate(std::array{NamedSize{&given(dim, "dim"), size}}); });
+}
+
+GamutSession* gamut_session_copy(const GamutSession* session) {
+  GamutSession* copy = nullptr;
+  guarded([&] { copy = new GamutSession{given(session, "session").session.copy()}; });
+  return copy;
+}
+
+int gamut_state_size(const GamutSession* session, const char* dim, int64_t* size) {
+  return guarded([&] { given(size, "size") = given(session, "session").session.state_size(&given(dim, "dim")); });
+}
+
 size_t gamut_input_count(const GamutSession* session) { return session ? function_of(session).inputs.size() : 0; }
 size_t gamut_output_count(const GamutSession* session) { return session ? function_of(session).outputs.size() : 0; }
 

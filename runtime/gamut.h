@@ -15,7 +15,7 @@ extern "C" {
 
 /* A loaded file, which any number of sessions and threads may share. */
 typedef struct GamutModel GamutModel;
-/* Threads and memory for one call at a time. */
+/* Memory and state for one call at a time. Calls on different sessions share the process's cores. */
 typedef struct GamutSession GamutSession;
 
 typedef struct {
@@ -42,6 +42,17 @@ void gamut_model_free(GamutModel* model);
 /* `function` may be NULL for the first, and `threads` 0 for every core that the process may use. */
 GamutSession* gamut_session_create(const GamutModel* model, const char* function, int threads);
 void gamut_session_free(GamutSession* session);
+
+/* For a model that was compiled with --state. A call that fails leaves the state as it was. */
+
+/* Empties the state. */
+int gamut_session_reset(GamutSession* session);
+/* Keeps the first `size` positions of the state along a dim, such as "past". */
+int gamut_session_truncate(GamutSession* session, const char* dim, int64_t size);
+/* A new session that goes on from the same state. */
+GamutSession* gamut_session_copy(const GamutSession* session);
+/* The size that a dim has in the state. */
+int gamut_state_size(const GamutSession* session, const char* dim, int64_t* size);
 
 size_t gamut_input_count(const GamutSession* session);
 size_t gamut_output_count(const GamutSession* session);

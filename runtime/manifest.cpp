@@ -16,9 +16,10 @@ void from_json(const nlohmann::json& json, DType& dtype) {  // NOLINT(misc-use-i
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(DimInfo, name, min, opt, max, input, position, is_value, computed)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(AxisInfo, size, dim, text)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(TensorInfo, name, dtype, axes, computed)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(StateInfo, input, output, first, append_axis, capacity)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(FailureInfo, message, dims)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(CallInfo, kernel, origin)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(FunctionInfo, name, dims, inputs, outputs, failures, calls, max_buffer_bytes,
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(FunctionInfo, name, dims, inputs, outputs, state, failures, calls, max_buffer_bytes,
                                    max_scratch_bytes_per_thread, cells)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Manifest, gamut_version, isa, functions, notes)
 

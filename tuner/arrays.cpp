@@ -19,6 +19,20 @@ std::vector<Array> inputs_at(const Function& function, const Bindings& shape,
   });
 }
 
+/// Gives the rest of the inputs.
+std::span<const Array> load_state_from(std::span<const Array> inputs, Session& session) {
+  size_t given = session.function().inputs.size();
+  if (session.function().state.empty() || inputs.size() <= given) return inputs;
+  session.set_state(views_of(inputs.subspan(given)));
+  return inputs.first(given);
+}
+
+Array dense_copy(DType dtype, const DLTensor& tensor) {
+  Array copy(dtype, {tensor.shape, tensor.shape + tensor.ndim});
+  copy_tensor(tensor, views_of({&copy, 1})[0]);
+  return copy;
+}
+
 }  // namespace
 
 std::shared_ptr<const Model> load_image(const Image& image) {
@@ -44,16 +58,27 @@ std::vector<Array> outputs_for(Session& session, std::span<const Array> inputs) 
 }
 
 std::vector<Array> run(Session& session, std::span<const Array> inputs) {
-  std::vector<Array> outputs = outputs_for(session, inputs);
-  session.run(views_of(inputs), views_of(outputs));
+  std::span<const Array> given = load_state_from(inputs, session);
+  std::vector<Array> outputs = outputs_for(session, given);
+  session.run(views_of(given), views_of(outputs));
+  const FunctionInfo& function = session.function();
   for (size_t i = 0; i < outputs.size(); ++i) {
-    if (!session.function().outputs[i].computed) continue;
-    DLTensor result = session.result(i);
-    Array view(session.function().outputs[i].dtype, {result.shape, result.shape + result.ndim}, result.data, nullptr);
-    outputs[i] = Array::from_bytes(view.dtype(), view.shape(), view.bytes());
+    if (function.outputs[i].computed) outputs[i] = dense_copy(function.outputs[i].dtype, session.result(i));
+  }
+  for (size_t i = 0; i < inputs.size() - given.size(); ++i) {
+    outputs.push_back(dense_copy(function.state[i].output.dtype, session.state(i)));
   }
   return outputs;
 }
+
+Rehearsal::Rehearsal(Session& session, std::vector<Array> inputs) : session_(session), inputs_(std::move(inputs)) {
+  std::span<const Array> given = load_state_from(inputs_, session);
+  outputs_ = outputs_for(session, given);
+  given_ = views_of(given);
+  results_ = views_of(outputs_);
+}
+
+void Rehearsal::load_state() const { load_state_from(inputs_, session_); }
 
 std::vector<Array> random_inputs(const Function& function, const Bindings& shape, uint64_t seed) {
   std::mt19937_64 random(seed);

@@ -3,6 +3,7 @@
 #include <gamut/support/format.h>
 #include <gamut/support/functional.h>
 
+#include <ranges>
 #include <set>
 
 namespace gamut {
@@ -47,6 +48,7 @@ class Entries {
       info_.inputs.push_back(describe_tensor(input.name, input.declared, facts_));
     }
     for (const auto& [name, type] : routine_.outputs) info_.outputs.push_back(describe_tensor(name, type, facts_));
+    set_state_apart();
   }
 
   host::Function plan() {
@@ -91,6 +93,18 @@ class Entries {
 
  private:
   static Dim slot_offset(size_t slot) { return Dim::symbol(fmt::format("slot{}", slot)); }
+  void set_state_apart() {
+    size_t count = routine_.state.size();
+    for (const auto& [kept, input, output] :
+         std::views::zip(routine_.state, std::span(info_.inputs).last(count), std::span(info_.outputs).last(count))) {
+      Room room = kept.room.value_or(Room{-1, 0});
+      info_.state.push_back(
+          {input, output, describe_tensor("", {f32, kept.first}, facts_).axes, room.axis, room.capacity});
+    }
+    info_.inputs.resize(info_.inputs.size() - count);
+    info_.outputs.resize(info_.outputs.size() - count);
+  }
+
   Dim own(const Dim& dim) const { return substitute(dim, renaming_); }
   Condition own(const Condition& test) const { return {test.relation, own(test.left), own(test.right)}; }
 
@@ -210,14 +224,14 @@ class Entries {
   Address address(size_t index, const Dim& elements) const {
     const Buffer& buffer = routine_.buffers[index];
     Dim offset = own(bytes(index, elements));
-    size_t first_output = abi::first_input + info_.inputs.size();
+    size_t first_output = abi::first_input + routine_.signature.inputs.size();
     switch (buffer.kind) {
       case Buffer::Kind::input: return {abi::first_input + buffer.index, offset};
       case Buffer::Kind::output: return {first_output + buffer.index, offset};
       case Buffer::Kind::constant: return {abi::weights, offset + constant_offsets_[buffer.index]};
       case Buffer::Kind::view: return address(buffer.index, buffer.offset + elements);
       default:
-        if (buffer.grows) return {first_output + info_.outputs.size() + memory_.slot_of[index], offset};
+        if (buffer.grows) return {first_output + routine_.outputs.size() + memory_.slot_of[index], offset};
         return {abi::buffers, offset + slot_offset(memory_.slot_of[index])};
     }
   }

@@ -17,10 +17,25 @@ Target resolve_target(const Options& options) {
   return host;
 }
 
+Module load(const Source& source, const Options& options) {
+  Module module = keep_state(source.load(options.ranges), options.state);
+  auto has_mask = [&](const Function& function) { return find_named(function.inputs, options.ignore_padding); };
+  if (!options.ignore_padding.empty() && std::ranges::none_of(module.functions, has_mask)) {
+    fail("--ignore-padding: there is no input '{}'; the inputs are: {}", options.ignore_padding,
+         join(module.functions.front().inputs, ", ", &Input::name));
+  }
+  return module;
+}
+
+std::vector<Pass> passes_for(const Options& options) {
+  return standard_passes(resolve_target(options), options.passes, options.ignore_padding);
+}
+
 Pipeline::Pipeline(Module module, const Options& given)
     : options(given),
       target(resolve_target(options)),
-      program(lower(run_passes(std::move(module), standard_passes(target, options.passes)),
+      suggestions(map(module.functions, suggest_state)),
+      program(lower(run_passes(std::move(module), passes_for(options)),
                     options.classic ? Algorithms::classic : Algorithms::fast)),
       spaces(map(program.kernels, [&](const Kernel& kernel) { return space_for(kernel, target, options.templates); })) {
 }
@@ -57,6 +72,13 @@ Build Pipeline::build(CompileSummary& summary) const {
       summary.warnings.push_back(fmt::format("the log has no choices for this machine ({}), only for: {}", machine(),
                                              join(log.other_machines(), "; ")));
     }
+  }
+  for (const Routine& routine : program.routines) {
+    auto copied = std::ranges::find_if(routine.state, [](const KeptTensor& one) { return one.appended && !one.room; });
+    if (copied == routine.state.end()) continue;
+    summary.warnings.push_back(fmt::format(
+        "each call copies the state '{}'; to append to it in place, give a max to its length and to what a call adds",
+        routine.signature.kept_inputs()[copied - routine.state.begin()].name));
   }
   summary.defaults = std::ssize(spaces) - summary.from_log;
   Build result = build_with(dispatches);

@@ -5,6 +5,9 @@
 namespace gamut {
 
 Target resolve_target(const Options& options);
+/// The module with the ranges and the state of `options`.
+Module load(const Source& source, const Options& options);
+std::vector<Pass> passes_for(const Options& options);
 
 /// A model on its way to code: the order of the steps, written once.
 struct Pipeline {
@@ -19,6 +22,8 @@ struct Pipeline {
 
   const Options& options;
   Target target;
+  /// For each function, the --state flags that would suit it.
+  std::vector<std::vector<std::string>> suggestions;
   Program program;
   /// For each kernel.
   std::vector<Space> spaces;

@@ -114,9 +114,11 @@ class Planner {
     if (auto concat = node.op.as<ops::Concat>()) {
       int64_t axis = normalize_axis(concat->axis, node.type.rank());
       Dim start = 0;
-      return map(node.args, [&](NodeId arg) {
-        return Piece{arg, std::exchange(start, start + shape_of(arg)[axis]) * strides[axis], strides, order};
+      std::vector<Piece> parts = map(node.args, [&](NodeId arg) {
+        return Piece{arg, std::exchange(start, start + shape_of(arg)[axis]) * strides[axis], strides, {order.axes}};
       });
+      if (order.room) parts.erase(parts.begin());  // the state is there already
+      return parts;
     }
     Piece whole{id, 0, strides, order};
     if (node.args.empty() || !order.is_plain() || !fusion_.orders[node.args[0]].is_plain()) return {whole};

@@ -1,5 +1,8 @@
 #include <gamut/ir/ops.h>
 #include <gamut/passes/internal/memory_order.h>
+#include <gamut/passes/internal/plan_state.h>
+
+#include <ranges>
 
 namespace gamut {
 namespace {
@@ -29,14 +32,14 @@ Axes inner_axes(const Node& node, const std::vector<Axes>& earlier) {
 }  // namespace
 
 Shape MemoryOrder::strides(const Shape& shape) const {
-  Shape arranged = dense_strides(arrange(shape)), strides(axes.size());
+  Shape arranged = dense_strides(arrange(held(shape))), strides(axes.size());
   for (size_t i = 0; i < axes.size(); ++i) strides[axes[i]] = arranged[i];
   return strides;
 }
 
 std::vector<MemoryOrder> choose_memory_orders(const Function& function) {
   std::vector<Axes> inner;
-  return map(function.nodes, [&](const Node& node) {
+  std::vector<MemoryOrder> orders = map(function.nodes, [&](const Node& node) {
     const Axes& last = inner.emplace_back(inner_axes(node, inner));
     MemoryOrder plain{axes_from(0, node.type.rank())}, order = plain;
     std::erase_if(order.axes, [&](int64_t axis) { return contains(last, axis); });
@@ -45,6 +48,11 @@ std::vector<MemoryOrder> choose_memory_orders(const Function& function) {
     std::erase_if(moving, [&](int64_t axis) { return node.type.shape[axis] == 1; });
     return std::ranges::is_sorted(moving) ? plain : order;
   });
+  for (const auto& [input, output] : std::views::zip(function.kept_inputs(), function.kept_outputs())) {
+    orders[input.node].room = plan_state(function, input, output).room;
+    if (orders[input.node].room) orders[output.node] = orders[input.node];
+  }
+  return orders;
 }
 
 }  // namespace gamut

@@ -25,9 +25,8 @@ def _call(command: str, model: Path, flags: Flags, **settings: object) -> Any:
         )
     except (TypeError, AttributeError) as error:
         raise Error(f"a range has the wrong form, as in dims={{'seq': (1, 128, 512)}}: {error}") from error
-    for name, value in (
-        settings | {name: flags.get(name) for name in ("threads", "target", "precision", "classic")}
-    ).items():
+    build = {name: flags.get(name) for name in ("threads", "target", "precision", "classic", "ignore_padding")}
+    for name, value in (settings | build | {"state": _flags.state_pairs(flags)}).items():
         try:
             if value is not None:
                 setattr(options, name, value)

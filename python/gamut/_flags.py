@@ -33,6 +33,8 @@ class Flags(Profile, total=False):
     target: str
     precision: str
     classic: bool
+    state: str | Sequence[str] | Mapping[str, str]
+    ignore_padding: str
 
 
 def check_keywords(given: Mapping[str, object], allowed: type) -> None:
@@ -51,6 +53,13 @@ def named_ranges(ranges: Mapping[str, Range]) -> list[str]:
 
 def requirements(flags: Flags) -> list[str]:
     given = flags.get("require", [])
+    return [given] if isinstance(given, str) else list(given)
+
+
+def state_pairs(flags: Flags) -> list[str]:
+    given = flags.get("state") or []
+    if isinstance(given, Mapping):
+        return [f"{inputs}={outputs}" for inputs, outputs in given.items()]
     return [given] if isinstance(given, str) else list(given)
 
 

@@ -10,11 +10,6 @@ namespace {
 
 std::span<const int64_t> shape_of(const DLTensor& tensor) { return {tensor.shape, static_cast<size_t>(tensor.ndim)}; }
 
-uint64_t bytes_of(const DLTensor& tensor) {
-  std::span<const int64_t> shape = shape_of(tensor);
-  return std::accumulate(shape.begin(), shape.end(), uint64_t{tensor.dtype.bits / 8U}, std::multiplies());
-}
-
 std::string dtype_text(DLDataType dtype) {
   for (const DTypeInfo& entry : dtypes) {
     if (dtype.code == static_cast<int>(entry.kind) && dtype.bits == 8 * entry.bytes && dtype.lanes == 1) {
@@ -32,6 +27,75 @@ bool is_dense(const DLTensor& tensor) {
   return true;
 }
 
+const TensorInfo& source_of(const FunctionInfo& function, const DimInfo& dim) {
+  return function.is_kept(dim) ? function.state[dim.input - function.inputs.size()].input : function.inputs[dim.input];
+}
+
+int64_t read_value(const TensorInfo& input, const DLTensor& tensor, int64_t element) {
+  if (!tensor.data) fail("input '{}' has no data, but its values set a shape", input.name);
+  return with_type(input.dtype, [&]<class T>(T value) {
+    std::memcpy(&value, data_of(tensor) + element * sizeof value, sizeof value);
+    if (std::is_same_v<T, uint64_t> && static_cast<int64_t>(value) < 0) return INT64_MAX;
+    return std::max(static_cast<int64_t>(value), -INT64_MAX);
+  });
+}
+
+int64_t stride_of(const DLTensor& tensor, int axis) {
+  if (tensor.strides) return tensor.strides[axis];
+  return std::accumulate(tensor.shape + axis + 1, tensor.shape + tensor.ndim, int64_t{1}, std::multiplies());
+}
+
+/// The part at `position` on the first axis.
+DLTensor row_of(DLTensor tensor, int64_t position) {
+  tensor.byte_offset += position * stride_of(tensor, 0) * (tensor.dtype.bits / 8);
+  if (tensor.strides) ++tensor.strides;
+  ++tensor.shape;
+  --tensor.ndim;
+  return tensor;
+}
+
+bool overlap(const DLTensor& a, const DLTensor& b) {
+  auto start = [](const DLTensor& tensor) { return reinterpret_cast<uintptr_t>(data_of(tensor)); };
+  return a.data && b.data && std::max(start(a), start(b)) < std::min(start(a) + bytes_of(a), start(b) + bytes_of(b));
+}
+
+}  // namespace
+
+uint64_t bytes_of(const DLTensor& tensor) {
+  std::span<const int64_t> shape = shape_of(tensor);
+  return std::accumulate(shape.begin(), shape.end(), uint64_t{tensor.dtype.bits / 8U}, std::multiplies());
+}
+
+void copy_tensor(const DLTensor& from, const DLTensor& to) {
+  if (bytes_of(from) == 0) return;
+  if (is_dense(from) && is_dense(to)) {
+    std::memmove(data_of(to), data_of(from), bytes_of(from));
+    return;
+  }
+  for (int64_t position = 0; position < from.shape[0]; ++position)
+    copy_tensor(row_of(from, position), row_of(to, position));
+}
+
+std::string place_text(const FunctionInfo& function, const DimInfo& dim) {
+  if (dim.computed) return "computed from the data";
+  return fmt::format("{} {} of {} '{}'", dim.is_value ? "element" : "axis", dim.position,
+                     function.is_kept(dim) ? "the state" : "input", source_of(function, dim).name);
+}
+
+int64_t bound_size(const FunctionInfo& function, const DimInfo& dim, const DLTensor& source) {
+  int64_t size = dim.is_value ? read_value(source_of(function, dim), source, dim.position) : source.shape[dim.position];
+  check_in_range(function, dim, size);
+  return size;
+}
+
+void check_in_range(const FunctionInfo& function, const DimInfo& dim, int64_t size) {
+  if (size >= dim.min && size <= dim.max) return;
+  fail("{} is {}, outside the range of '{}', which is {}; keep to that, or compile with a wider range",
+       place_text(function, dim), size, dim.name, bounds_text(dim.min, dim.max));
+}
+
+char* data_of(const DLTensor& tensor) { return static_cast<char*>(tensor.data) + tensor.byte_offset; }
+
 void check_tensor(std::string_view role, const TensorInfo& wanted, const DLTensor& given) {
   DLDataType dtype = to_dlpack(wanted.dtype);
   if (std::memcmp(&dtype, &given.dtype, sizeof dtype) != 0) {
@@ -44,36 +108,6 @@ void check_tensor(std::string_view role, const TensorInfo& wanted, const DLTenso
   if (given.device.device_type != kDLCPU) fail("{} '{}' must be in the CPU's memory", role, wanted.name);
   if (!is_dense(given)) fail("{} '{}' must be dense and row-major; copy it first", role, wanted.name);
 }
-
-std::string place_text(const FunctionInfo& function, const DimInfo& dim) {
-  if (dim.computed) return "computed from the data";
-  return fmt::format("{} {} of input '{}'", dim.is_value ? "element" : "axis", dim.position,
-                     function.inputs[dim.input].name);
-}
-
-int64_t read_value(const TensorInfo& input, const DLTensor& tensor, int64_t element) {
-  if (!tensor.data) fail("input '{}' has no data, but its values set a shape", input.name);
-  return with_type(input.dtype, [&]<class T>(T value) {
-    std::memcpy(&value, data_of(tensor) + element * sizeof value, sizeof value);
-    if (std::is_same_v<T, uint64_t> && static_cast<int64_t>(value) < 0) return INT64_MAX;
-    return std::max(static_cast<int64_t>(value), -INT64_MAX);
-  });
-}
-
-bool overlap(const DLTensor& a, const DLTensor& b) {
-  auto start = [](const DLTensor& tensor) { return reinterpret_cast<uintptr_t>(data_of(tensor)); };
-  return a.data && b.data && std::max(start(a), start(b)) < std::min(start(a) + bytes_of(a), start(b) + bytes_of(b));
-}
-
-}  // namespace
-
-void check_in_range(const FunctionInfo& function, const DimInfo& dim, int64_t size) {
-  if (size >= dim.min && size <= dim.max) return;
-  fail("{} is {}, outside the range of '{}', which is {}; keep to that, or compile with a wider range",
-       place_text(function, dim), size, dim.name, bounds_text(dim.min, dim.max));
-}
-
-char* data_of(const DLTensor& tensor) { return static_cast<char*>(tensor.data) + tensor.byte_offset; }
 
 void bind_dims(const FunctionInfo& function, std::span<const DLTensor> inputs, std::span<int64_t> dims) {
   if (inputs.size() != function.inputs.size()) {
@@ -98,10 +132,7 @@ void bind_dims(const FunctionInfo& function, std::span<const DLTensor> inputs, s
   }
   for (size_t i = 0; i < dims.size(); ++i) {
     const DimInfo& dim = function.dims[i];
-    if (dim.computed) continue;
-    const DLTensor& source = inputs[dim.input];
-    dims[i] = dim.is_value ? read_value(function.inputs[dim.input], source, dim.position) : source.shape[dim.position];
-    check_in_range(function, dim, dims[i]);
+    if (!dim.computed && !function.is_kept(dim)) dims[i] = bound_size(function, dim, inputs[dim.input]);
   }
 }
 

@@ -28,8 +28,8 @@ int32_t status_of(auto step) {
 }
 
 template <class Task>
-void run_tasks(Pool& pool, int64_t count, const Task& task) {
-  pool.run(
+void run_tasks(Team& team, int64_t count, const Task& task) {
+  team.run(
       count,
       [](const void* context, int thread, int64_t index) { (*static_cast<const Task*>(context))(thread, index); },
       &task);
@@ -37,19 +37,22 @@ void run_tasks(Pool& pool, int64_t count, const Task& task) {
 
 }  // namespace
 
-Crew::Crew(int threads, Cells& cells) : cells_(cells), pool_(std::make_unique<Pool>(threads)) {
+Crew::Crew(int threads, Cells& cells) : cells_(cells), team_(std::make_unique<Team>(threads)) {
   static constexpr abi::Services services{launch, parallel, report, allocate, release, builtin, reserve, swap, copy};
   members_.assign(threads, Member{{&services}, this});
 }
 
 int32_t Crew::call(abi::HostFunction function, void* const* pointers, const int64_t* sizes, char* scratch,
                    int64_t scratch_bytes) {
-  Pool::revive(pool_);
+  Team::revive(team_);
   for (Member& member : members_) {
     member.scratch = member.top = scratch;
     member.scratch_end = scratch += scratch_bytes;
+    member.last_block = nullptr;
   }
-  return function(members_.data(), pointers, sizes, 0);
+  int32_t status = function(members_.data(), pointers, sizes, 0);
+  team_->rest();
+  return status;
 }
 
 void Crew::launch(abi::Worker* worker, abi::HostFunction function, void* const* pointers, const int64_t* sizes,
@@ -68,7 +71,7 @@ void Crew::launch(abi::Worker* worker, abi::HostFunction function, void* const* 
 int64_t Crew::parallel(abi::Worker* worker, abi::HostFunction function, void* const* pointers, const int64_t* sizes,
                        int64_t count) {
   Crew& crew = *static_cast<Member*>(worker)->crew;
-  run_tasks(*crew.pool_, count, [=, members = crew.members_.data()](int thread, int64_t index) {
+  run_tasks(*crew.team_, count, [=, members = crew.members_.data()](int thread, int64_t index) {
     function(members + thread, pointers, sizes, index);
   });
   return crew.spoiled_ && crew.spoiled_.exchange(false) ? 1 : 0;
@@ -85,7 +88,7 @@ int32_t Crew::builtin(abi::Worker* worker, void* const* pointers, const int64_t*
   constexpr int64_t grain = 1 << 12;
   int64_t tasks = std::min({call.rows, call.rows * call.n * call.width / grain + 1, 4 * std::ssize(crew.members_)});
   std::atomic<int32_t> status = 0;
-  run_tasks(*crew.pool_, tasks, [&](int /*thread*/, int64_t task) {
+  run_tasks(*crew.team_, tasks, [&](int /*thread*/, int64_t task) {
     status |= status_of([&] { run_builtin(call, pointers, call.rows * task / tasks, call.rows * (task + 1) / tasks); });
   });
   return status;

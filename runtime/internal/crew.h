@@ -2,7 +2,7 @@
 
 #include <gamut/runtime/abi.h>
 #include <gamut/runtime/internal/cells.h>
-#include <gamut/runtime/internal/pool.h>
+#include <gamut/runtime/internal/team.h>
 #include <gamut/runtime/session.h>
 
 #include <atomic>
@@ -16,7 +16,7 @@ class Crew {
   Crew(int threads, Cells& cells);
   Crew(const Crew&) = delete;
   Crew& operator=(const Crew&) = delete;
-  ~Crew() { Pool::dispose(pool_); }
+  ~Crew() { Team::dispose(team_); }
 
   /// Calls `function`, giving each thread `scratch_bytes` of the memory at `scratch`.
   int32_t call(abi::HostFunction function, void* const* pointers, const int64_t* sizes, char* scratch,
@@ -46,7 +46,7 @@ class Crew {
   Cells& cells_;
   std::vector<Member> members_;
   std::atomic<bool> spoiled_ = false;
-  std::unique_ptr<Pool> pool_;
+  std::unique_ptr<Team> team_;
 };
 
 }  // namespace gamut

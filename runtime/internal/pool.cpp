@@ -1,128 +1,136 @@
+#include <gamut/runtime/cpu.h>
 #include <gamut/runtime/internal/pool.h>
 #include <gamut/support/format.h>
 
-#include <immintrin.h>
-#include <linux/futex.h>
 #include <pthread.h>
-#include <sys/syscall.h>
-#include <unistd.h>
 
-#include <chrono>
+#include <algorithm>
 
 namespace gamut {
 namespace {
 
-using Clock = std::chrono::steady_clock;
+struct Process {
+  uint64_t generation = 0;
+  std::mutex mutex{};
+  std::weak_ptr<Pool> pool{};
+};
 
-/// Long enough to span the gaps between kernels and between calls in a loop. Waking a thread costs about a tenth of it.
-constexpr std::chrono::microseconds spin_time{500};
-
-/// How many forks lie between the first process and this one.
-uint64_t fork_generation() {
-  static uint64_t generation = 0;
-  [[maybe_unused]] static int registered = pthread_atfork(nullptr, nullptr, [] { ++generation; });
-  return generation;
-}
-
-/// Waits for `done`, or until `deadline`, and says which. It yields now and then, in case threads outnumber cores.
-template <class Done>
-bool spin_until(Done done, Clock::time_point deadline) {
-  constexpr int spins_between_yields = 256;
-  for (;;) {
-    for (int spin = 0; spin < spins_between_yields; ++spin) {
-      if (done()) return true;
-      _mm_pause();
-    }
-    if (Clock::now() > deadline) return false;
-    std::this_thread::yield();
-  }
-}
-
-void futex(std::atomic<uint32_t>& word, int operation, uint32_t value) {
-  syscall(SYS_futex, &word, operation, value, nullptr);
-}
-
-/// Claims the first or the last task of a queue, or gives -1.
-int64_t claim(std::atomic<uint64_t>& queue, bool first) {
-  for (uint64_t tasks = queue.load();;) {
-    uint64_t next = tasks >> 32, end = tasks & UINT32_MAX;
-    if (next >= end) return -1;
-    if (queue.compare_exchange_weak(tasks, first ? tasks + (uint64_t{1} << 32) : tasks - 1)) {
-      return static_cast<int64_t>(first ? next : end - 1);
-    }
-  }
+Process& process() {
+  // Never destroyed. After a fork, its lock may be held by a thread that is gone, so it is made anew.
+  static auto* current = new Process;
+  [[maybe_unused]] static int registered = pthread_atfork(nullptr, nullptr, [] {
+    uint64_t next = current->generation + 1;
+    new (current) Process{next};
+  });
+  return *current;
 }
 
 }  // namespace
 
-Pool::Pool(int threads) : queues_(threads), generation_(fork_generation()) {
+std::shared_ptr<Pool> Pool::of_process() {
+  std::scoped_lock lock(process().mutex);
+  std::shared_ptr<Pool> pool = process().pool.lock();
+  if (!pool) process().pool = pool = std::make_shared<Pool>();
+  return pool;
+}
+
+uint64_t Pool::generation() { return process().generation; }
+
+void Pool::enrol(const Team& team) {
+  int cores = available_cores();
+  std::scoped_lock lock(mutex_);
+  cores_ = std::max(cores_, cores);
   try {
-    for (int thread = 1; thread < threads; ++thread) threads_.emplace_back([this, thread] { serve(thread); });
+    start_threads(team.threads() - 1);
   } catch (const std::system_error& error) {
-    stop();
-    fail("cannot start {} threads: {}", threads, error.what());
+    fail("cannot start {} threads: {}", team.threads(), error.what());
+  }
+  for (std::vector<Team*>* teams : {&waiting_, &running_, &resting_}) teams->reserve(std::bit_ceil(enrolled_ + 1));
+  ++enrolled_;
+}
+
+void Pool::dismiss(Team& team) {
+  std::unique_lock lock(mutex_);
+  std::erase(resting_, &team);
+  team.share_ = 0;
+  team.changed_.wait(lock, [&] { return team.helpers_ == 0; });
+  --enrolled_;
+}
+
+void Pool::enter(Team& team) {
+  std::unique_lock lock(mutex_);
+  std::erase(resting_, &team);
+  waiting_.push_back(&team);
+  share_out();
+  team.changed_.wait(lock, [&] { return std::ranges::contains(running_, &team); });
+}
+
+void Pool::leave(Team& team) {
+  std::scoped_lock lock(mutex_);
+  std::erase(running_, &team);
+  team.summoned_ = 0;
+  resting_.push_back(&team);
+  share_out();
+}
+
+void Pool::share_out() {
+  while (!waiting_.empty() && std::ssize(running_) < cores_) {
+    Team* next = waiting_.front();
+    waiting_.erase(waiting_.begin());
+    running_.insert(std::ranges::upper_bound(running_, next->threads(), {}, &Team::threads), next);
+    next->changed_.notify_one();
+  }
+  if (has_waiting() == waiting_.empty()) has_waiting_ = !waiting_.empty();
+  // The smallest teams come first, so that what they cannot use goes to the others.
+  int left = std::max(cores_, running_.empty() ? 0 : running_.back()->threads());
+  for (int teams = static_cast<int>(running_.size()); Team* team : running_) {
+    team->share_ = std::min(team->threads(), left / teams--);
+    left -= team->share_;
+  }
+  for (Team* team : waiting_) team->share_ = 0;
+  std::erase_if(resting_, [](const Team* team) { return team->helpers_ == 0; });
+  for (Team* team : running_.empty() ? std::span<Team*>() : resting_) {
+    team->share_ = std::min<int>(team->share_, left);
+    left -= team->share_;
   }
 }
 
-Pool::~Pool() { stop(); }
-
-void Pool::stop() {
-  stopping_ = true;
-  ++round_;
-  futex(round_, FUTEX_WAKE_PRIVATE, INT32_MAX);
-  for (std::thread& thread : threads_) thread.join();
-}
-
-void Pool::run(int64_t count, Task task, const void* context) {
-  if (count <= 1 || threads_.empty()) {
-    for (int64_t index = 0; index < count; ++index) task(context, 0, index);
-    return;
+void Pool::summon(Team& team) {
+  std::unique_lock lock(mutex_);
+  int missing = team.summoned_ = team.share_ - 1 - team.helpers_, needed = 0;
+  for (const Team* one : running_) needed += one->share_ - 1;
+  for (const Team* one : resting_) needed += std::clamp<int>(one->share_ - 1, 0, one->helpers_);
+  try {
+    start_threads(needed);
+  } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): the call goes on with the threads that there are
   }
-  task_ = task;
-  context_ = context;
-  unfinished_.store(count, std::memory_order_relaxed);
-  uint64_t threads = queues_.size();
-  auto start = [&](uint64_t thread) { return (count * thread + threads - 1) / threads; };
-  for (uint64_t thread = 0; thread < threads; ++thread) {
-    queues_[thread].tasks.store(start(thread) << 32 | start(thread + 1), std::memory_order_release);
+  lock.unlock();
+  while (missing-- > 0) summons_.notify_one();
+}
+
+void Pool::start_threads(int count) {
+  while (std::ssize(threads_) < count) threads_.emplace_back([this](const std::stop_token& stop) { serve(stop); });
+}
+
+void Pool::serve(const std::stop_token& stop) {
+  auto wants_help = [](const Team* team) { return team->summoned_ > 0 && team->helpers_ + 1 < team->share_; };
+  std::unique_lock lock(mutex_);
+  while (summons_.wait(lock, stop, [&] { return std::ranges::any_of(running_, wants_help); })) {
+    Team& team = **std::ranges::find_if(running_, wants_help);
+    auto thread =
+        static_cast<int>(std::find(team.manned_.begin() + 1, team.manned_.end(), false) - team.manned_.begin());
+    team.manned_[thread] = true;
+    --team.summoned_;
+    ++team.helpers_;
+    lock.unlock();
+    uint32_t seen = team.assist(thread);
+    lock.lock();
+    team.manned_[thread] = false;
+    --team.helpers_;
+    // The team may have started a round while it still counted on this thread.
+    if (team.round_ != seen) ++team.summoned_;
+    team.changed_.notify_one();
   }
-  ++round_;
-  if (sleepers_ > 0) futex(round_, FUTEX_WAKE_PRIVATE, INT32_MAX);
-  work(0);
-  spin_until([&] { return unfinished_ == 0; }, Clock::time_point::max());
-}
-
-void Pool::work(int thread) {
-  int64_t done = 0;
-  for (size_t step = 0; step < queues_.size(); ++step) {
-    std::atomic<uint64_t>& queue = queues_[(thread + step) % queues_.size()].tasks;
-    for (int64_t index = 0; (index = claim(queue, step == 0)) >= 0; ++done) task_(context_, thread, index);
-  }
-  if (done > 0) unfinished_ -= done;
-}
-
-void Pool::serve(int thread) {
-  for (uint32_t seen = 0; !stopping_;) {
-    if (!spin_until([&] { return round_ != seen; }, Clock::now() + spin_time)) {
-      ++sleepers_;
-      while (round_ == seen) futex(round_, FUTEX_WAIT_PRIVATE, seen);
-      --sleepers_;
-    }
-    seen = round_;
-    work(thread);
-  }
-}
-
-void Pool::revive(std::unique_ptr<Pool>& pool) {
-  if (pool->generation_ == fork_generation()) return;
-  auto fresh = std::make_unique<Pool>(static_cast<int>(pool->queues_.size()));
-  dispose(pool);
-  pool = std::move(fresh);
-}
-
-void Pool::dispose(std::unique_ptr<Pool>& pool) {
-  if (pool->generation_ != fork_generation()) std::ignore = pool.release();
-  pool.reset();
 }
 
 }  // namespace gamut

@@ -1,55 +1,49 @@
 #pragma once
 
-#include <atomic>
-#include <cstdint>
-#include <memory>
+#include <gamut/runtime/internal/team.h>
+
+#include <mutex>
 #include <thread>
-#include <vector>
 
 namespace gamut {
 
-/// Runs numbered tasks on a fixed set of threads, for one caller at a time.
+/// The cores of a process, and the threads that all its sessions share.
 ///
-/// Each thread starts on its own run of neighbouring tasks, so it keeps the same rows from kernel to kernel, and then
-/// takes from the ends of the others'. A join waits for tasks, not threads: one that is asleep or descheduled holds
-/// nobody up.
+/// A call alone gets as many cores as its session has threads. Calls that overlap get equal shares, and once there is
+/// one on each core, the others wait in order. So no more threads work than there are cores, unless one session asks
+/// for more.
 class Pool {
  public:
-  using Task = void (*)(const void* context, int thread, int64_t task);
+  /// It lasts as long as any team holds it. A forked process gets a new one.
+  static std::shared_ptr<Pool> of_process();
+  /// How many forks lie between the first process and this one.
+  static uint64_t generation();
 
-  explicit Pool(int threads);
-  Pool(const Pool&) = delete;
-  Pool& operator=(const Pool&) = delete;
-  ~Pool();
+  /// Starts the threads that the team needs when it is alone, so that its calls allocate nothing.
+  void enrol(const Team& team);
+  /// Waits until no thread is in the team.
+  void dismiss(Team& team);
 
-  /// The caller is thread 0. `count` must be below 2^32.
-  void run(int64_t count, Task task, const void* context);
-
-  /// A pool that works in this process: `pool`, unless its threads were left behind by a fork.
-  static void revive(std::unique_ptr<Pool>& pool);
-  /// Destroys the pool, unless its threads are in another process and so cannot be joined.
-  static void dispose(std::unique_ptr<Pool>& pool);
+  /// Waits until the team has a core.
+  void enter(Team& team);
+  void leave(Team& team);
+  /// Wakes threads for the rest of the team's share.
+  void summon(Team& team);
+  bool has_waiting() const { return has_waiting_.load(std::memory_order_relaxed); }
 
  private:
-  /// The next task in the high half and the end in the low half, so that one exchange claims from either side.
-  struct alignas(128) Queue {
-    std::atomic<uint64_t> tasks{0};
-  };
+  void share_out();
+  void start_threads(int count);
+  void serve(const std::stop_token& stop);
 
-  void serve(int thread);
-  void work(int thread);
-  void stop();
-
-  std::vector<Queue> queues_;
-  // Only a thread that holds a task reads these two, and they cannot change until that task is done.
-  alignas(128) Task task_ = nullptr;
-  const void* context_ = nullptr;
-  std::atomic<uint32_t> round_{0};
-  std::atomic<bool> stopping_{false};
-  alignas(128) std::atomic<int64_t> unfinished_{0};
-  alignas(128) std::atomic<int> sleepers_{0};
-  uint64_t generation_;
-  std::vector<std::thread> threads_;
+  std::mutex mutex_;
+  std::condition_variable_any summons_;
+  int cores_ = 1;
+  size_t enrolled_ = 0;
+  /// A resting team is between calls. It keeps its threads awake unless others need the cores.
+  std::vector<Team*> waiting_, running_, resting_;
+  alignas(128) std::atomic<bool> has_waiting_{false};
+  std::vector<std::jthread> threads_;
 };
 
 }  // namespace gamut

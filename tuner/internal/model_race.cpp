@@ -57,16 +57,16 @@ Heat plan_heat(const Program& program, size_t routine, const Bindings& shape, st
 }
 
 /// Adds one sample to each entry that runs.
-void time_round(Heat& heat, Session& session, std::span<const DLTensor> inputs, std::span<const DLTensor> outputs,
-                std::vector<double> EntryTiming::* samples, bool warm_first) {
-  for (auto start = Clock::now(); warm_first && Clock::now() - start < warm_up;) session.run(inputs, outputs);
+void time_round(Heat& heat, Session& session, const Rehearsal& call, std::vector<double> EntryTiming::* samples,
+                bool warm_first) {
+  for (auto start = Clock::now(); warm_first && Clock::now() - start < warm_up;) call.run();
   std::vector<std::pair<double, int64_t>> totals(heat.timing.entries.size());
   session.observe([&](const KernelEvent& event) {
     auto& [seconds, calls] = totals[heat.entry_of[event.call]];
     seconds += event.seconds;
     ++calls;
   });
-  session.run(inputs, outputs);
+  call.run();
   session.observe({});
   for (auto [entry, total] : std::views::zip(heat.timing.entries, totals)) {
     entry.calls = total.second;
@@ -76,15 +76,15 @@ void time_round(Heat& heat, Session& session, std::span<const DLTensor> inputs, 
 
 /// Gives the time of a round.
 Seconds race(Heat& heat, const Function& signature, std::span<Session, 2> sessions, Seconds time) {
-  std::vector<Array> inputs = make_up_inputs(signature, heat.timing.shape), outputs = outputs_for(sessions[0], inputs);
-  std::vector<DLTensor> in = views_of(inputs), out = views_of(outputs);
+  std::vector<Array> inputs = make_up_inputs(signature, heat.timing.shape);
+  Rehearsal by_default(sessions[0], inputs), tuned(sessions[1], inputs);
   auto start = Clock::now();
   int rounds = 0;
   for (; rounds < fewest_rounds || (rounds < most_rounds && Clock::now() - start < time); ++rounds) {
     // A long call hardly notices how it starts, once its pages are there.
     bool warm_first = rounds == 0 || (Clock::now() - start) / rounds < 100 * warm_up;
-    time_round(heat, sessions[0], in, out, &EntryTiming::by_default, warm_first);
-    time_round(heat, sessions[1], in, out, &EntryTiming::tuned, warm_first);
+    time_round(heat, sessions[0], by_default, &EntryTiming::by_default, warm_first);
+    time_round(heat, sessions[1], tuned, &EntryTiming::tuned, warm_first);
   }
   std::erase_if(heat.timing.entries,
                 [](const EntryTiming& entry) { return entry.by_default.empty() || entry.tuned.empty(); });

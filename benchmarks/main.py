@@ -11,14 +11,18 @@ from pathlib import Path
 import gamut
 import models
 import operators
+import serving
 from paired import THREADS
-from results import Result, Settings, plot, print_table
+from results import Result, Settings, plot, print_cases, print_table
 
 SUITES: dict[str, Callable[[Settings], list[Result]]] = {
     "operators": operators.compare_strategies,
     "models": models.compare_peers,
     "budgets": models.compare_budgets,
     "pinning": models.compare_pinning,
+    "state": serving.compare_state,
+    "padding": serving.compare_padding,
+    "callers": serving.compare_callers,
 }
 
 
@@ -53,6 +57,7 @@ def main() -> None:
         record = {"machine": describe_machine(), "settings": asdict(settings), "results": list(map(asdict, results))}
         (settings.folder / f"{suite}.json").write_text(json.dumps(record, indent=1, default=str))
         plot(results, settings.folder / f"{suite}.png")
+        print_cases(results)
         print_table(results)
 
 

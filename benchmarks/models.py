@@ -7,33 +7,45 @@ import sys
 from collections.abc import Mapping
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import gamut
 import numpy as np
-from paired import THREADS, Loader, Run, load_gamut, time_in_turn
+from paired import THREADS, Feed, Loader, Run, load_gamut, time_in_turn
 from results import Result, Settings
 from workloads import WORKLOADS as WORKLOADS
 
 ROUNDS = 7
 
 
-def load_onnxruntime(path: Path) -> Run:
+def load_onnxruntime(path: Path, threads: int = THREADS) -> Run:
     os.environ["ORT_DISABLE_TELEMETRY"] = "1"
     import onnxruntime
 
     settings = onnxruntime.SessionOptions()
-    settings.intra_op_num_threads, settings.log_severity_level = THREADS, 3
+    settings.intra_op_num_threads, settings.log_severity_level = threads, 3
     return partial(onnxruntime.InferenceSession(path, settings).run, None)
 
 
-def load_openvino(path: Path) -> Run:
+def load_openvino(path: Path, hint: str = "LATENCY") -> Run:
     sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]  # or the import reports itself to its makers
     import openvino
 
     # Left alone, OpenVINO computes an f32 model in bf16 wherever the CPU can.
-    settings = {"INFERENCE_NUM_THREADS": THREADS, "PERFORMANCE_HINT": "LATENCY", "INFERENCE_PRECISION_HINT": "f32"}
-    request = openvino.Core().compile_model(path, "CPU", settings).create_infer_request()
-    return partial(request.infer, share_inputs=True, share_outputs=True)
+    settings = {"INFERENCE_NUM_THREADS": THREADS, "PERFORMANCE_HINT": hint, "INFERENCE_PRECISION_HINT": "f32"}
+    model = openvino.Core().compile_model(path, "CPU", settings)
+    idle = [model.create_infer_request()]
+
+    def run(feed: Feed) -> object:
+        try:
+            request = idle.pop()
+        except IndexError:  # a request serves one caller at a time
+            request = model.create_infer_request()
+        outputs = request.infer(feed, share_inputs=True, share_outputs=True)
+        idle.append(request)
+        return outputs
+
+    return run
 
 
 def model_file(name: str, settings: Settings) -> Path:
@@ -44,17 +56,24 @@ def model_file(name: str, settings: Settings) -> Path:
     return path
 
 
-def build(name: str, label: str, settings: Settings, budget: float, seed: int = 0) -> Loader:
+def build_file(name: str, label: str, settings: Settings, budget: float, seed: int = 0, **more: Any) -> Path:
     """A budget of 0 leaves the model untuned."""
     workload, model, output = WORKLOADS[name], model_file(name, settings), settings.folder / f"{label}.gamut"
+    flags = {"dims": workload.dims, "at": workload.at, **more}
     log = settings.fresh_log(f"{name}-{label}") if budget else None
     if log:
-        summary = gamut.tune(
-            model, dims=workload.dims, at=workload.at, log=log, budget=budget, seed=settings.seed + seed
-        )
+        summary = gamut.tune(model, log=log, budget=budget, seed=settings.seed + seed, **flags)
         print(f"{name}, {label}: {summary['trials']} trials in {summary['seconds']:.0f} s", flush=True)
-    gamut.compile(model, output, dims=workload.dims, at=workload.at, log=log)
-    return partial(load_gamut, output)
+    gamut.compile(model, output, log=log, **flags)
+    return output
+
+
+def build(name: str, label: str, settings: Settings, budget: float, seed: int = 0, **more: Any) -> Loader:
+    return partial(load_gamut, build_file(name, label, settings, budget, seed, **more))
+
+
+def peer_loaders(model: Path) -> dict[str, Loader]:
+    return {"ONNX Runtime": partial(load_onnxruntime, model), "OpenVINO": partial(load_openvino, model)}
 
 
 def time_cases(name: str, loaders: Mapping[str, Loader], settings: Settings) -> dict[str, dict[str, list[float]]]:
@@ -65,8 +84,7 @@ def time_cases(name: str, loaders: Mapping[str, Loader], settings: Settings) -> 
 def compare_peers(settings: Settings) -> list[Result]:
     results = []
     for name in settings.chosen(WORKLOADS):
-        model = model_file(name, settings)
-        peers = {"ONNX Runtime": partial(load_onnxruntime, model), "OpenVINO": partial(load_openvino, model)}
+        peers = peer_loaders(model_file(name, settings))
         own = {"gamut": build(name, "tuned", settings, settings.budget), "untuned": build(name, "untuned", settings, 0)}
         for case, seconds in time_cases(name, {**own, **peers}, settings).items():
             faster_peer = min((statistics.median(seconds[peer]), peer) for peer in peers)[1]

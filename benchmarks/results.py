@@ -46,6 +46,15 @@ def by_subject(results: Sequence[Result]) -> dict[str, list[Result]]:
     return {first.subject: [one for one in results if one.subject == first.subject] for first in results}
 
 
+def print_cases(results: Sequence[Result]) -> None:
+    for result in results:
+        cells = (
+            f"{name} {1000 * statistics.median(seconds):.2f} ms ({result.speed(name):.2f})"
+            for name, seconds in result.seconds.items()
+        )
+        print(f"{result.subject}, {result.case}: {', '.join(cells)}")
+
+
 def print_table(results: Sequence[Result]) -> None:
     contestants = list(results[0].seconds)
     print(f"\n| Speed: geometric mean (worst) | {' | '.join(contestants)} |\n{'|---' * (len(contestants) + 1)}|")

@@ -25,12 +25,16 @@ def lengths(random: Generator, median: int, longest: int, count: int) -> list[in
     return [int(length) for length in np.clip(random.lognormal(np.log(median), 0.9, count), 2, longest)]
 
 
+def padded_batch(random: Generator, used: Sequence[int], more: Sequence[str] = ()) -> Feed:
+    """Sentences of these lengths. `more` names inputs that are all zeros."""
+    mask = (np.arange(max(used)) < np.array(used)[:, None]).astype(np.int64)
+    ids = random.integers(1000, 20000, mask.shape) * mask
+    return {"input_ids": ids, "attention_mask": mask, **dict.fromkeys(more, mask * 0)}
+
+
 def encoder(batch: str = "batch", seq: str = "seq", more: Sequence[str] = (), calls: int = 24) -> Workload:
     def text(random: Generator, rows: int, length: int) -> Feed:
-        used = np.concatenate([[length], random.integers((length + 1) // 2, length + 1, rows - 1)])
-        mask = (np.arange(length) < used[:, None]).astype(np.int64)
-        ids = random.integers(1000, 20000, (rows, length)) * mask
-        return {"input_ids": ids, "attention_mask": mask, **dict.fromkeys(more, mask * 0)}
+        return padded_batch(random, [length, *random.integers((length + 1) // 2, length + 1, rows - 1)], more)
 
     cases = {f"{rows}x{n}": fixed(text, rows, n) for rows, n in [(1, 8), (1, 32), (1, 128), (1, 512), (16, 64)]}
     cases["stream"] = lambda random: [text(random, 1, length) for length in lengths(random, 24, 512, calls)]

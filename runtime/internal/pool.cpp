@@ -1,4 +1,5 @@
 #include <gamut/runtime/cpu.h>
+#include <gamut/runtime/internal/handover.h>
 #include <gamut/runtime/internal/pool.h>
 #include <gamut/support/format.h>
 
@@ -58,7 +59,9 @@ void Pool::dismiss(Team& team) {
 }
 
 void Pool::enter(Team& team) {
+  Handover handover;
   std::unique_lock lock(mutex_);
+  team.handover_ = &handover;
   std::erase(resting_, &team);
   waiting_.push_back(&team);
   share_out();
@@ -70,6 +73,7 @@ void Pool::leave(Team& team) {
   std::erase(running_, &team);
   team.summoned_ = 0;
   resting_.push_back(&team);
+  if (!waiting_.empty()) waiting_.front()->handover_->bring_here();
   share_out();
 }
 

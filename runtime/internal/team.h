@@ -10,6 +10,7 @@
 
 namespace gamut {
 
+class Handover;
 class Pool;
 
 /// Runs one session's numbered tasks, on its caller's thread and on those that the process's `Pool` lends it.
@@ -66,6 +67,8 @@ class Team {
   /// By thread number, whether a thread has it.
   std::vector<bool> manned_;
   std::condition_variable changed_;
+  /// While its caller waits for a core.
+  Handover* handover_ = nullptr;
 
   // Only a thread that holds a task reads these two, and they cannot change until that task is done.
   alignas(128) Task task_ = nullptr;

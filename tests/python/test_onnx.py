@@ -1,6 +1,5 @@
 """The importer against ONNX Runtime."""
 
-import sys
 from pathlib import Path
 
 import gamut
@@ -9,8 +8,6 @@ import numpy as np
 import onnx
 import pytest
 from conftest import assert_close, make_model, rand, reference
-
-sys.path.insert(0, str(Path(__file__).parents[2] / "scripts"))
 from fetch_minilm import fetch_minilm
 
 CONSTANTS = {

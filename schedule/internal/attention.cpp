@@ -36,6 +36,12 @@ struct Attention {
 
   Variant with_shortcuts(const Knobs& knobs) const;
   Variant variant(const Knobs& knobs, bool gathers) const;
+  struct Group {
+    size_t axis;
+    int64_t size;
+  };
+  Group group() const;
+  std::vector<Step> value_prefetches(const Group& heads) const;
   Variant by_single_queries() const;
   Schedule schedule(const Variant& variant, const std::vector<int64_t>& tiles) const;
 };
@@ -63,15 +69,63 @@ Variant Attention::with_shortcuts(const Knobs& knobs) const {
   return result;
 }
 
-/// With too few queries for a vector, as in decoding, vectors run along the features and the keys.
+/// In grouped attention, neighbouring heads have the same keys and values.
+Attention::Group Attention::group() const {
+  constexpr int64_t most = 4;
+  for (size_t axis = query_axis() + 1; axis-- > 0;) {
+    const Dim& head = axes()[axis];
+    if (head == query() && !depends_on(keys, head)) continue;
+    for (int64_t size = most; size > 1; --size) {
+      Dim member = Dim::fresh_variable(size), first = Dim::fresh_variable(head.extent() / size) * size;
+      auto is_shared = [&](const Expr& factor) {
+        Expr within = substitute(factor, {{head, first + member}});
+        return !depends_on(transform_dims(within, [&](const Dim& dim) { return facts_of(kernel).simplify(dim); }),
+                           member);
+      };
+      if (head.extent() % size == 0 && is_shared(keys) && is_shared(values)) return {axis, size};
+    }
+  }
+  return {query_axis(), 1};
+}
+
+/// The values come from memory too, and would otherwise be asked for only once all the keys have been.
+std::vector<Step> Attention::value_prefetches(const Group& heads) const {
+  Substitution at = loop_positions(axes());
+  at[axes()[heads.axis]] = (box_start(heads.axis) + Dim::symbol("group")) * heads.size;
+  at[mix().body()->dims.back()] = Dim::symbol(key().name());
+  std::vector<Step> steps;
+  for (const Expr& read : find_all(values, Expr::Kind::pick).empty() ? input_loads(values) : std::vector<Expr>()) {
+    for (int64_t i = 0; i < feature().extent().offset(); i += line_bytes / byte_size(read.dtype())) {
+      at[feature()] = i;
+      steps.emplace_back(Prefetch{key().name(), read->name, substitute(read->dims[0], at)});
+    }
+  }
+  return steps;
+}
+
+/// With too few queries for a vector, as in decoding, vectors run along the features and the keys. A group of heads
+/// goes through its keys and values once.
 Variant Attention::by_single_queries() const {
+  Group heads = group();
+  const std::string& head = axes()[heads.axis].name();
   Variant result{{}, std::vector<Cut>(axes().size(), {.block = 1}), {}};
+  result.cuts[heads.axis] = {.block = heads.size, .tiles = {heads.size}, .exact = true, .alignment = heads.size};
   result.cuts.back() = {};
   grow_blocks(result.cuts, kernel, default_grain / 4);
-  Schedule schedule;
   std::map<std::string, Dim> held;
-  for (const Dim& axis : std::span(axes()).first(axes().size() - 1)) held[axis.name()] = 1;
-  int64_t width = feature_width(accumulators * 2 / 3);
+  std::vector<std::string> order;
+  for (const Dim& axis : std::span(axes()).first(axes().size() - 1)) {
+    held[axis.name()] = axis.name() == head ? heads.size : 1;
+    order.push_back(axis.name() == head ? "group" : axis.name());
+  }
+  const ComputeAt each_group{"out", order.back()};
+  int64_t width = feature_width(heads.size > 1 ? accumulators / heads.size : accumulators * 2 / 3);
+  std::vector<Step> out{Split{head, "group", "head", heads.size, Tail::exact}, Unroll{"head"},
+                        Split{feature().name(), "feature_tile", "feature", width, Tail::exact}};
+  order.append_range(std::array{"feature_tile", "head"});
+  order.append_range(vectorize(out, "feature", width, lanes));
+  out.emplace_back(Reorder{order});
+  Schedule schedule{{"out", out}};
   for (const Stage& whole : kernel.stages) {
     bool is_dots = whole.name == dots().name;
     for (const Stage& stage :
@@ -79,17 +133,17 @@ Variant Attention::by_single_queries() const {
       result.stages.push_back(stage);
       std::vector<Step>& steps = schedule[stage.name];
       const Dim& last = stage.axes().back();
-      ComputeAt at =
-          is_dots && stage.name != whole.name ? ComputeAt{whole.name, key().name()} : ComputeAt{"out", query().name()};
-      if (stage.name == "out") {
-        steps = {Split{last.name(), "feature_tile", "feature", width, Tail::exact}};
-        vectorize(steps, "feature", width, lanes);
-      } else if (stage.name == mix().name) {
-        steps = register_tile(stage, ComputeAt{"out", "feature_tile"}, "", last.name(), width, lanes);
-      } else {
+      if (stage.name == mix().name) {
+        steps = register_tile(stage, ComputeAt{"out", "feature_tile"}, head, last.name(), width, lanes);
+      } else if (stage.name == dots().name) {
+        steps = {each_group, Reorder{{key().name(), head}}, Unroll{head}};
+        steps.append_range(value_prefetches(heads));
+      } else if (is_dots) {
+        steps = register_tile(stage, ComputeAt{whole.name, key().name()}, head, "lane", last.extent().offset(), lanes);
+      } else if (stage.name != "out") {
         steps = lane_steps(stage, lanes);
-        steps.emplace_back(at);
-        if (!is_dots && last != query() && last.name() != "lane") vectorize_guarded(steps, last.name(), lanes);
+        steps.emplace_back(each_group);
+        if (last != query() && last.name() != "lane") vectorize_guarded(steps, last.name(), lanes);
       }
     }
   }

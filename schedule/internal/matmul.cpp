@@ -111,11 +111,13 @@ Variant Matmul::with_shortcuts(Knobs knobs) const {
   if (knobs.contains("paired") && knobs.at("paired") != 0) {
     result.shortcuts.push_back(paired_shortcut(kernel, factors, target, knobs.at("paired"), knobs.at("paired_rows")));
   }
-  // A few rows wait for memory and not for widening, and three streams of weights come faster than two.
-  if (streams_weights() && !right().is(Expr::Kind::load) && knobs.at("vectors") == 2) {
-    constexpr int64_t few = 8;
-    knobs["vectors"] = 3;
-    result.shortcuts.emplace_back(variant(knobs)).when = at_most(rows(), few);
+  if (!knobs.contains("few_rows") || knobs.at("few_rows") == 0) return result;
+  // A few rows wait for memory. Only several streams of weights, each fetched early, keep enough loads in flight.
+  int few = right().is(Expr::Kind::load) ? 7 : 8;
+  for (auto [most_rows, vectors] : {std::pair(1, 6), std::pair(few, 3)}) {
+    std::tie(knobs["vectors"], knobs["accumulators"], knobs["ahead"], knobs["spread"]) = std::tuple(vectors, 12, 32, 0);
+
+    result.shortcuts.emplace_back(variant(knobs)).when = at_most(rows(), most_rows);
   }
   return result;
 }
@@ -138,6 +140,10 @@ std::vector<Knob> Matmul::knobs() const {
   bool roomy = registers > 16;
   if (streams_weights()) {
     all.append_range(std::array{Knob{"ahead", {0, 64, 128}, roomy ? 64 : 0}, Knob{"spread", {0, 1}, 1}});
+    constexpr int64_t many_vectors = 24;
+    if (sum().body()->dims.size() == 1 && column().extent().offset() >= many_vectors * lanes) {
+      all.push_back({"few_rows", {0, 1}, roomy ? 0 : 1});
+    }
   }
   if (can_pair(kernel, factors, lanes)) {
     // With 16 registers pairs gain little, and lose it to scaling the rows unless many columns share that.

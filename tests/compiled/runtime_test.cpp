@@ -4,6 +4,7 @@
 
 #include <fstream>
 #include <random>
+#include <ranges>
 #include <thread>
 
 #include "harness.h"
@@ -113,6 +114,29 @@ TEST_CASE("sessions share a model, and give the same bits at any thread count") 
   CHECK(same == std::array{true, true, true});
 }
 
+TEST_CASE("sessions share the process's threads, and callers beyond the cores keep their own affinity") {
+  auto thread_count = [] { return std::distance(std::filesystem::directory_iterator("/proc/self/task"), {}); };
+  std::vector<Array> inputs = inputs_at(3, 77);
+  int cores = available_cores();
+  Session first(encoder_model(), {.threads = std::max(cores, 2)});
+  Array expected = run(first, inputs)[0];
+  int64_t before = thread_count();
+  std::vector<Session> sessions;
+  while (std::ssize(sessions) < 2 * cores + 1) sessions.push_back(first.copy());
+  CHECK(thread_count() <= before);
+
+  std::atomic<int> faults = 0;
+  {
+    std::vector<std::jthread> callers = map(std::views::iota(0UZ, sessions.size()), [&](size_t i) {
+      return std::jthread([&, i] {
+        for (int call = 0; call < 100; ++call) faults += run(sessions[i], inputs)[0] == expected ? 0 : 1;
+        faults += available_cores() == cores ? 0 : 1;
+      });
+    });
+  }
+  CHECK(faults == 0);
+}
+
 TEST_CASE("a damaged or foreign file is refused with the reason") {
   TemporaryFolder folder;
   compile(parse("fn main(x: f32[n]) { y = neg(x); return y }"), folder / "good.gamut", {.target = "avx2"});
@@ -174,6 +198,45 @@ TEST_CASE("the C interface describes, plans and runs a call, and reports errors"
   Session same(encoder_model());
   CHECK((result == run(same, inputs)[0]));
   gamut_session_free(session);
+}
+
+TEST_CASE("the C interface resets, truncates and copies state, and appends without allocating") {
+  TemporaryFolder folder;
+  Function function = parse_function(R"(fn main(x: f32[2, 1], past: f32[2, n]) { dim n = 0:3
+    present = concat(past, x, axis=1); y = reduce(present, axes=[0, 1]); return y, present
+    })");
+  Module kept = optimize(function, {.state = {"past=present"}}, std::vector<std::string>());
+  compile(parse(print(kept)), folder / "model.gamut");
+  GamutModel* model = gamut_model_load((folder / "model.gamut").c_str());
+  GamutSession* session = gamut_session_create(model, nullptr, 0);
+  gamut_model_free(model);
+  auto total_after = [](GamutSession* which, float value) {
+    std::array x{value, value};
+    float y = -1;
+    const std::array<int64_t, 2> x_shape{2, 1}, y_shape{1, 1};
+    DLTensor in = tensor_view(x.data(), f32, x_shape), out = tensor_view(&y, f32, y_shape);
+    return gamut_run(which, &in, 1, &out, 1) == 0 ? y / 2 : -1;
+  };
+  CHECK(total_after(session, 1) == 1);
+  int64_t allocations = allocation_count();
+  std::array totals{total_after(session, 2), total_after(session, 4), total_after(session, 8)};
+  CHECK(allocation_count() == allocations);
+  CHECK(totals == std::array<float, 3>{3, 7, 15});
+  CHECK(total_after(session, 16) == -1);
+  check_mentions(gamut_last_error(), {"the state is full", "'n'"});
+
+  CHECK(gamut_session_truncate(session, "past", 2) != 0);
+  check_mentions(gamut_last_error(), {"its dims are: n"});
+  CHECK(gamut_session_truncate(session, "n", 2) == 0);
+  GamutSession* copy = gamut_session_copy(session);
+  CHECK(gamut_session_reset(session) == 0);
+  CHECK(total_after(session, 32) == 32);
+  gamut_session_free(session);
+  CHECK(total_after(copy, 64) == 67);
+  int64_t size = 0;
+  CHECK(gamut_state_size(copy, "n", &size) == 0);
+  CHECK(size == 3);
+  gamut_session_free(copy);
 }
 
 TEST_CASE("the tightest CPU quota on the path to the process's control group bounds its cores") {

@@ -71,6 +71,10 @@ TEST_CASE("matmul") {
                  "return y }");
 }
 
+TEST_CASE("a matmul that is wide enough to have tiles for a few rows") {
+  check_template("matmul", "fn main(x: f32[n, 37], w: f32[37, 395]) { dim n = 0:9; y = matmul(x, w); return y }");
+}
+
 TEST_CASE("a matmul whose right side is transposed by shuffles") {
   check_template(
       "matmul", "fn main(a: f32[3, 16], b: f32[m, 16]) { t = transpose(b, order=[1, 0]); y = matmul(a, t); return y }");
@@ -89,6 +93,18 @@ TEST_CASE("attention") {
     queries = transpose(q, order=[1, 0, 2]); keys = transpose(k, order=[1, 2, 0]); values = transpose(k, order=[1, 0, 2])
     y = attention(queries, keys, values, mask, zero_if_nan=true); return y })",
                  {{{"n", 197}, {"m", 193}}, {{"n", 225}, {"m", 200}}, {{"n", 1}, {"m", 200}}});
+}
+
+TEST_CASE("attention whose heads share keys and values") {
+  check_template("attention",
+                 R"(fn main(q: f32[b, 6, n, 16], k: f32[b, 2, 1, m, 16], one: f32[b, 6, 1, 16], mask: f32[n, m]) {
+    dim b = 1:2; e = expand(k, shape=[b, 2, 3, m, 16]); v = reshape(e, shape=[b, 6, m, 16]); t = transpose(v, order=[0, 1, 3, 2])
+    first = slice(v, axis=1, size=1); all = transpose(first, order=[0, 1, 3, 2])
+    y = attention(q, t, v, mask); z = attention(one, t, v); w = attention(q, all, first); return y, z, w })",
+                 {{{"b", 2}, {"n", 1}, {"m", 37}},
+                  {{"b", 1}, {"n", 3}, {"m", 8}},
+                  {{"b", 2}, {"n", 2}, {"m", 1}},
+                  {{"b", 2}, {"n", 9}, {"m", 5}}});
 }
 
 TEST_CASE("attention whose mask replaces scores") {

@@ -13,18 +13,18 @@ namespace {
 /// A bar that is redrawn on a terminal, and a line every few seconds elsewhere.
 class ProgressDisplay {
  public:
-  ProgressDisplay() = default;
+  explicit ProgressDisplay(bool bar) : bar_(bar || isatty(STDERR_FILENO) != 0) {}
   ProgressDisplay(const ProgressDisplay&) = delete;
   ProgressDisplay& operator=(const ProgressDisplay&) = delete;
   ~ProgressDisplay() {
-    if (terminal_) std::fputs("\r\033[K", stderr);
+    if (bar_) std::fputs("\r\033[K", stderr);
   }
 
   void show(const Progress& progress) {
     std::string status =
         fmt::format("{:.0f} s left, {} trials, estimated gain {:.2f}x",
                     std::max(0.0, (progress.budget - progress.elapsed).count()), progress.trials, progress.speedup);
-    if (terminal_) {
+    if (bar_) {
       constexpr size_t width = 24;
       auto done = static_cast<size_t>(std::clamp(progress.elapsed / progress.budget, 0.0, 1.0) * width);
       fmt::print(stderr, "\r\033[Ktuning [{:.<{}}] {}", std::string(done, '#'), width, status);
@@ -35,7 +35,7 @@ class ProgressDisplay {
   }
 
  private:
-  bool terminal_ = isatty(STDERR_FILENO) != 0;
+  bool bar_;
   Seconds next_line_{};
 };
 
@@ -68,14 +68,14 @@ void print_tuning(const TuneSummary& summary) {
 
 void tune_command(const Arguments& arguments) {
   TuneSummary summary = [&] {
-    ProgressDisplay display;
+    ProgressDisplay display(arguments.progress_bar);
     Options options = arguments.options;
     options.progress = [&](const Progress& progress) { display.show(progress); };
     return tune(arguments.model, options);
   }();
   for (const KernelTuning& kernel : summary.tuning.kernels) {
     if (kernel.status == "failed") {
-      fmt::print(stderr, "warning: the default schedule of '{}' is in doubt: {}\n", kernel.summary, kernel.reason);
+      print_warnings({fmt::format("the default schedule of '{}' is in doubt: {}", kernel.summary, kernel.reason)});
     }
   }
   print_warnings(summary.warnings);
@@ -92,7 +92,9 @@ void tune_command(const Arguments& arguments) {
 
 void compile_command(const Arguments& arguments) {
   const Options& options = arguments.options;
-  print_compiled(compile(arguments.model, options.output, options), options.output, stdout);
+  CompileSummary summary = compile(arguments.model, options.output, options);
+  print_compiled(summary, options.output, arguments.json ? stderr : stdout);
+  if (arguments.json) fmt::print("{{\"from_log\": {}, \"defaults\": {}}}\n", summary.from_log, summary.defaults);
 }
 
 void check_command(const Arguments& arguments) {

@@ -10,6 +10,8 @@ struct Arguments {
   std::string model;
   Options options;
   bool json = false;
+  // tune
+  bool progress_bar = false;
   // log merge
   std::vector<std::filesystem::path> logs;
   // opt
@@ -20,6 +22,7 @@ struct Arguments {
   std::vector<std::string> inputs;
   std::vector<std::string> shapes;
   std::string sweep;
+  std::filesystem::path plot;
   bool kernels = false;
   int callers = 0;
   std::optional<Seconds> time;
@@ -32,7 +35,7 @@ void check_command(const Arguments& arguments);
 void opt_command(const Arguments& arguments);
 void run_command(const Arguments& arguments);
 void bench_command(const Arguments& arguments);
-void operators_command();
+void operators_command(const Arguments& arguments);
 void log_show_command(const Arguments& arguments);
 void log_export_command(const Arguments& arguments);
 void log_merge_command(const Arguments& arguments);

@@ -1,9 +1,9 @@
+#include <gamut/runtime/model.h>
 #include <gamut/support/format.h>
 #include <gamut/support/functional.h>
+#include <gamut/support/text.h>
 
 #include <nlohmann/json.hpp>
-
-#include <ranges>
 
 #include "commands.h"
 #include "table.h"
@@ -36,12 +36,6 @@ Row state_row(const Json& state) {
   row.back() = state["capacity"].is_null() ? "replaced by " + text(state["output"])
                                            : "appended in place, with room for " + text(state["capacity"]);
   return row;
-}
-
-/// As one word for a shell.
-std::string shell_word(const Json& value) {
-  return fmt::format("'{}'", text(value) | std::views::split('\'') |
-                                 std::views::join_with(std::string_view(R"('\'')")) | std::ranges::to<std::string>());
 }
 
 Row dim_row(const Json& dim) {
@@ -78,6 +72,22 @@ void print_kernels(const Json& kernels) {
   print_table(">><<<", rows, "  ");
 }
 
+void print_suggestions(const Json& function, const Arguments& arguments) {
+  const Ranges& ranges = arguments.options.ranges;
+  if (ranges.dims.empty() && ranges.values.empty() && ranges.profiles.empty()) {
+    std::string output = std::filesystem::path(arguments.model).filename().replace_extension(".gamut");
+    fmt::print(
+        "\nTo tune it, edit the ranges (min:opt:max) to suit your traffic, and run:\n  gamut tune {}{} --log tuning.db "
+        "-o {}\n",
+        shell_word(arguments.model),
+        join(function["suggested_ranges"], "", [](const Json& flag) { return " " + text(flag); }), shell_word(output));
+  }
+  if (function["suggested_state"].empty()) return;
+  fmt::print(
+      "\nIf each call's outputs are the next one's inputs, keep them in the session with:\n {}\n",
+      join(function["suggested_state"], "", [](const Json& flag) { return " --state " + shell_word(text(flag)); }));
+}
+
 }  // namespace
 
 void inspect_command(const Arguments& arguments) {
@@ -100,11 +110,7 @@ void inspect_command(const Arguments& arguments) {
   }
   print_kernels(model["kernels"]);
   fmt::print("{} of weights, for {}\n", bytes_text(model["weight_bytes"]), text(model["target"]));
-  for (const Json& function : model["functions"]) {
-    if (function["suggested_state"].empty()) continue;
-    fmt::print("If each call's outputs are the next one's inputs, keep them in the session with --state {}\n",
-               join(function["suggested_state"], " --state ", shell_word));
-  }
+  if (!is_compiled_model(arguments.model)) print_suggestions(model["functions"][0], arguments);
 }
 
 }  // namespace gamut::cli

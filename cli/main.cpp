@@ -3,11 +3,23 @@
 #include <CLI/CLI.hpp>
 
 #include "commands.h"
+#include "table.h"
+#include "usage.h"
 
 namespace gamut::cli {
 namespace {
 
 enum ExitStatus : uint8_t { success, bad_input, wrong_usage, gamut_bug };
+
+struct Command {
+  std::string name, help, example;
+  void (*action)(const Arguments&) = nullptr;
+};
+
+CLI::App* add_command(CLI::App& parent, const Command& command, Arguments& arguments) {
+  CLI::App* added = parent.add_subcommand(command.name, command.help)->footer("Example:\n  gamut " + command.example);
+  return command.action ? added->final_callback([&arguments, action = command.action] { action(arguments); }) : added;
+}
 
 /// A flag that may be repeated, with one value each time.
 CLI::Option* add_repeated(CLI::App& command, const std::string& name, std::vector<std::string>& values,
@@ -84,18 +96,22 @@ void add_compiled_model(CLI::App& command, Arguments& arguments) {
   command.add_option("--threads", arguments.options.threads, "Threads to run on (default: every usable core)");
   add_repeated(command, "--at", arguments.shapes, "NAME=SIZE,...",
                "Make up inputs of this shape; other dims take their opt");
-  add_repeated(command, "--input", arguments.inputs, "NAME=FILE.npy", "One input's data")->excludes("--at");
+  add_repeated(command, "--input", arguments.inputs, "NAME=FILE", "One input's data, as .npy or an ONNX .pb tensor")
+      ->excludes("--at");
 }
 
 void add_log_commands(CLI::App& app, Arguments& arguments) {
-  CLI::App* log = app.add_subcommand("log", "Read, export, merge or draw tuning logs")->require_subcommand(1);
-  auto add_command = [&](const std::string& name, const std::string& help, void (*action)(const Arguments&)) {
-    return log->add_subcommand(name, help)->final_callback([&arguments, action] { action(arguments); });
-  };
-  CLI::App* show = add_command("show", "List each model's kernels, with their gains and choices", log_show_command);
-  CLI::App* rows = add_command("export", "Print every row as JSON Lines", log_export_command);
-  CLI::App* merge = add_command("merge", "Add the rows of logs to another", log_merge_command);
-  CLI::App* report = add_command("report", "Draw a log as one HTML page", log_report_command);
+  CLI::App* log = add_command(app, {"log", "Read, export, merge or draw tuning logs", "log show tuning.db"}, arguments)
+                      ->require_subcommand(1);
+  auto add = [&](const Command& command) { return add_command(*log, command, arguments); };
+  CLI::App* show =
+      add({"show", "List each model's kernels, with their gains and choices", "log show tuning.db", log_show_command});
+  CLI::App* rows =
+      add({"export", "Print every row as JSON Lines", "log export tuning.db > rows.jsonl", log_export_command});
+  CLI::App* merge =
+      add({"merge", "Add the rows of logs to another", "log merge a.db b.db -o tuning.db", log_merge_command});
+  CLI::App* report =
+      add({"report", "Draw a log as one HTML page", "log report tuning.db -o report.html", log_report_command});
   for (CLI::App* command : {show, rows, report}) {
     command->add_option("LOG", arguments.options.log, "A tuning log")->required();
   }
@@ -109,27 +125,37 @@ void add_log_commands(CLI::App& app, Arguments& arguments) {
 
 void add_commands(CLI::App& app, Arguments& arguments) {
   Options& options = arguments.options;
-  auto add_command = [&](const std::string& name, const std::string& help, void (*add_subject)(CLI::App&, Arguments&),
-                         void (*action)(const Arguments&)) {
-    CLI::App* command = app.add_subcommand(name, help)->final_callback([&arguments, action] { action(arguments); });
+  auto add = [&](void (*add_subject)(CLI::App&, Arguments&), const Command& about) {
+    CLI::App* command = add_command(app, about, arguments);
+    command->footer("--config FILE reads any of these flags from a TOML file.\n\n" + command->get_footer());
     add_subject(*command, arguments);
     return command;
   };
-  CLI::App* inspect = add_command("inspect", "Show a model's inputs, ranges, conditions, memory and kernels", add_model,
-                                  inspect_command);
+  CLI::App* inspect = add(add_model, {"inspect", "Show a model's inputs, ranges, conditions, memory and kernels",
+                                      "inspect model.onnx", inspect_command});
   CLI::App* tune =
-      add_command("tune", "Measure schedules across the ranges, and add them to a log", add_model, tune_command);
+      add(add_model,
+          {"tune", "Measure schedules across the ranges, and add them to a log",
+           "tune model.onnx --dim batch=1:1:32 --dim seq=1:128:512 --log tuning.db -o model.gamut", tune_command});
   CLI::App* compile =
-      add_command("compile", "Write a .gamut file, with a log's choices or the defaults", add_model, compile_command);
-  CLI::App* run = add_command("run", "Call a compiled model once", add_compiled_model, run_command);
-  CLI::App* bench = add_command("bench", "Time a compiled model", add_compiled_model, bench_command);
-  CLI::App* check = add_command("check", "Compare compiled code with the reference evaluator across the range",
-                                add_model, check_command);
-  CLI::App* opt = add_command("opt", "Print a model's IR after some passes", add_model, opt_command);
+      add(add_model, {"compile", "Write a .gamut file, with a log's choices or the defaults",
+                      "compile model.onnx --dim batch=1:1:32 --dim seq=1:128:512 --log tuning.db -o model.gamut",
+                      compile_command});
+  CLI::App* run =
+      add(add_compiled_model, {"run", "Call a compiled model once",
+                               "run model.gamut --input ids=ids.npy --input mask=mask.pb -o results", run_command});
+  CLI::App* bench = add(add_compiled_model, {"bench", "Time a compiled model",
+                                             "bench model.gamut --sweep seq --plot latency.svg", bench_command});
+  CLI::App* check = add(add_model, {"check", "Compare compiled code with the reference evaluator across the range",
+                                    "check model.onnx --dim batch=1:4 --dim seq=1:64", check_command});
+  CLI::App* opt = add(add_model, {"opt", "Print a model's IR after some passes",
+                                  "opt model.onnx --passes fold-constants,attention --no-data", opt_command});
   add_log_commands(app, arguments);
-  app.add_subcommand("operators", "List the ONNX operators that gamut reads")->final_callback(operators_command);
+  add_command(app,
+              {"operators", "List the ONNX operators that gamut reads", "operators | grep Conv", operators_command},
+              arguments);
 
-  for (CLI::App* command : {inspect, tune, bench}) command->add_flag("--json", arguments.json, "Print JSON");
+  for (CLI::App* command : {inspect, tune, compile, bench}) command->add_flag("--json", arguments.json, "Print JSON");
   for (CLI::App* command : {inspect, tune, compile, check}) {
     command->add_option("--log", options.log, "The tuning log, an SQLite file")->required(command == tune);
   }
@@ -144,15 +170,18 @@ void add_commands(CLI::App& app, Arguments& arguments) {
   tune->add_option_function<int64_t>(
       "--trials", [&](int64_t count) { options.trials = count; }, "The most schedules to try");
 
+  tune->add_flag("--progress", arguments.progress_bar, "Draw the progress bar even if stderr is not a terminal");
   run->add_option("-o,--output", options.output, "A folder for the outputs, as NAME.npy");
 
   bench->add_option("--sweep", arguments.sweep, "Time this dim across its range")
       ->type_name("NAME")
       ->excludes("--input");
+  bench->add_option("--plot", arguments.plot, "Draw the sweep")->type_name("FILE.svg")->needs("--sweep");
   bench->add_flag("--kernels", arguments.kernels, "Show each kernel's time too");
   bench->add_option("--callers", arguments.callers, "Time a stream of mixed shapes, sent by this many threads at once")
       ->check(CLI::Range(1, 1024))
-      ->excludes("--kernels");
+      ->excludes("--kernels")
+      ->excludes("--plot");
   add_duration(*bench, "--time", arguments.time,
                "How long to time each shape (default: 0.5s), or a stream (default: 5s)");
 
@@ -168,9 +197,7 @@ void add_commands(CLI::App& app, Arguments& arguments) {
 }
 
 int report(ExitStatus status, const char* label, const char* message) {
-  std::fflush(stdout);
-  // NOLINTNEXTLINE(modernize-use-std-print): it throws if stderr is closed, and nothing is left to catch that
-  std::fprintf(stderr, "%s: %s\n", label, message);
+  print_problem(label, message);
   return status;
 }
 
@@ -179,14 +206,14 @@ int run_command_line(int argc, char** argv) {
   CLI::App app("A tensor compiler and autotuner for models whose shapes change from call to call.", "gamut");
   app.set_version_flag("--version", "gamut " GAMUT_VERSION);
   app.require_subcommand(1);
-  app.failure_message([](const CLI::App*, const CLI::Error& error) {
-    return fmt::format("error: {}\nRun with --help for the usage.\n", error.what());
-  });
+  app.footer("Start with `gamut inspect model.onnx`. `gamut COMMAND --help` has each command's flags and an example.");
+  add_config(app);
   add_commands(app, arguments);
   try {
     app.parse(argc, argv);
   } catch (const CLI::ParseError& error) {
-    return app.exit(error) == 0 ? success : wrong_usage;
+    if (error.get_exit_code() == 0) return app.exit(error);
+    return report(wrong_usage, "error", (usage_error(app, error) + "\nRun with --help for the usage.").c_str());
   }
   return std::fflush(stdout) == 0 ? success : report(bad_input, "error", "cannot write the results");
 }

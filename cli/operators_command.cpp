@@ -1,12 +1,13 @@
+#include <gamut/frontend/onnx.h>
 #include <gamut/support/format.h>
 
 #include "commands.h"
 
 namespace gamut::cli {
 
-void operators_command() {
+void operators_command(const Arguments& /*arguments*/) {
   std::map<std::string, std::vector<std::string>> by_domain, by_note;
-  for (const auto& [name, note] : supported_operators()) {
+  for (const auto& [name, note] : onnx_operators()) {
     size_t dot = name.rfind('.');
     by_domain[dot == std::string::npos ? "" : name.substr(0, dot)].push_back(name.substr(dot + 1));
     if (!note.empty()) by_note[note].push_back(name);

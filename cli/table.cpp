@@ -1,5 +1,7 @@
 #include <gamut/support/format.h>
 
+#include <unistd.h>
+
 #include <array>
 
 #include "table.h"
@@ -21,8 +23,17 @@ void print_table(std::string_view alignments, const std::vector<Row>& rows, std:
   }
 }
 
+void print_problem(const char* label, const char* message) noexcept {
+  const char* opt_out = std::getenv("NO_COLOR");
+  bool colours = isatty(STDERR_FILENO) != 0 && (!opt_out || *opt_out == '\0');
+  const char* colour = std::string_view(label) == "warning" ? "\033[1;33m" : "\033[1;31m";
+  std::fflush(stdout);
+  // NOLINTNEXTLINE(modernize-use-std-print): it throws if stderr is closed, and nothing is left to catch that
+  std::fprintf(stderr, "%s%s:%s %s\n", colours ? colour : "", label, colours ? "\033[0m" : "", message);
+}
+
 void print_warnings(const std::vector<std::string>& warnings) {
-  for (const std::string& warning : warnings) fmt::print(stderr, "warning: {}\n", warning);
+  for (const std::string& warning : warnings) print_problem("warning", warning.c_str());
 }
 
 std::string bytes_text(int64_t bytes) {

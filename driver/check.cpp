@@ -39,7 +39,7 @@ class Checker {
       : program_(program), routine_(program.routines[index]), session_(std::move(session)), random_(seed) {}
 
   CheckedShape check(const Function& original, const Bindings& shape, const std::string& padding_mask) {
-    std::vector<Array> inputs = random_inputs(original, shape, random_());
+    std::vector<Array> inputs = random_inputs(routine_.signature, shape, random_());
     const Input* mask = find_named(original.inputs, padding_mask);
     double padding = mask ? fill_empty_rows(inputs[mask - original.inputs.data()]) : 0;
     std::optional<std::string> fault;
@@ -107,8 +107,9 @@ std::vector<CheckedShape> check(const Source& source, const Options& options) {
     const Function& function = module.functions[i];
     Checker checker(pipeline.program, i, Session(model, {options.threads, function.name}), options.seed);
     std::set<Bindings> shapes;
-    for (const Bindings& shape : shapes_across(function, steps_across_the_range)) {
-      shapes.insert(function.facts.without_computed(shape));
+    const Function& signature = pipeline.program.routines[i].signature;
+    for (const Bindings& shape : shapes_across(signature, steps_across_the_range)) {
+      shapes.insert(signature.facts.without_computed(shape));
     }
     for (const Bindings& shape : shapes) checked.push_back(checker.check(function, shape, options.ignore_padding));
   }

@@ -106,8 +106,6 @@ TuneSummary tune(const Source& source, const Options& options) {
   return summary;
 }
 
-std::map<std::string, std::string> supported_operators() { return onnx_operators(); }
-
 Module optimize(const Source& source, const Options& options, const std::optional<std::vector<std::string>>& passes) {
   std::vector<Pass> standard = passes_for(options);
   std::vector<Pass> chosen = passes ? passes_named(standard, *passes) : standard;

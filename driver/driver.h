@@ -97,9 +97,6 @@ std::string inspect(const Source& source, const Options& options = {});
 Module optimize(const Source& source, const Options& options = {},
                 const std::optional<std::vector<std::string>>& passes = {});
 
-/// The ONNX operators that a model may use, each with a note for users, which may be empty.
-std::map<std::string, std::string> supported_operators();
-
 /// The inputs, ranges and conditions of a compiled model's function, with nothing that it computes.
 Function signature_of(const Manifest& manifest, size_t function);
 

@@ -1,4 +1,5 @@
 #include <gamut/driver/internal/pipeline.h>
+#include <gamut/ir/ranges.h>
 #include <gamut/ir/text.h>
 #include <gamut/support/format.h>
 #include <gamut/support/functional.h>
@@ -79,6 +80,35 @@ Json describe_memory(const Build& build, size_t index, int64_t threads) {
   return rows;
 }
 
+/// A guess to start from, of sizes that the conditions allow. A first axis is taken for a batch, and a size that a call
+/// adds to for a cache.
+std::vector<std::string> suggest_ranges(const Routine& routine) try {
+  const Facts& facts = routine.signature.facts;
+  std::array<Bindings, 3> shapes;
+  for (const Symbol& symbol : facts.symbols()) {
+    Dim size = Dim::symbol(symbol.name);
+    auto leads = [&](const Input& input) { return input.declared.rank() > 1 && input.declared.shape[0] == size; };
+    auto adds = [&](const Dim& axis) { return axis.terms().size() > 1 && depends_on(axis, size); };
+    bool is_batch = std::ranges::any_of(routine.signature.inputs, leads);
+    bool grows = std::ranges::any_of(
+        routine.outputs, [&](const auto& output) { return std::ranges::any_of(output.second.shape, adds); });
+    shapes[0][symbol.name] = grows ? 0 : 1;
+    shapes[1][symbol.name] = is_batch ? 1 : symbol.typical();
+    shapes[2][symbol.name] = symbol.is_bounded() ? symbol.bounds.high : (is_batch ? 32 : 8 * symbol.typical());
+  }
+  for (Bindings& shape : shapes) shape = complete_shape(facts, {}, shape);
+  std::vector<std::string> flags;
+  for (const Symbol& symbol : facts.symbols()) {
+    if (symbol.computed || facts.simplify(Dim::symbol(symbol.name)) != Dim::symbol(symbol.name)) continue;
+    std::vector<int64_t> sizes = map(shapes, [&](const Bindings& shape) { return shape.at(symbol.name); });
+    std::ranges::sort(sizes);
+    flags.push_back(range_flag(symbol, join(sizes, ":")));
+  }
+  return flags;
+} catch (const Error&) {
+  return {};  // as for the shapes of the memory figures
+}
+
 Json describe_state(const Routine& routine) {
   Json all = Json::array();
   for (const auto& [kept, input, output] : std::views::zip(routine.state, routine.signature.kept_inputs(),
@@ -104,6 +134,8 @@ Json describe_routine(const Build& build, size_t index, int64_t threads) {
            map(facts.conditions(),
                [](const Condition& one) { return Json{{"condition", to_string(one)}, {"from", one.origin}}; })},
           {"memory", describe_memory(build, index, threads)},
+          {"suggested_ranges", suggest_ranges(routine)},
+          {"samples", map(routine.signature.inputs, &Input::sample)},
           {"signature", signature_text(routine.signature)}};
 }
 
@@ -189,8 +221,11 @@ std::string inspect(const Source& source, const Options& options) {
 }
 
 Function signature_of(const Manifest& manifest, size_t function) {
-  return parse(Json::parse(manifest.notes).at("functions").at(function).at("signature").get<std::string>())
-      .functions.at(0);
+  const Json notes = Json::parse(manifest.notes).at("functions").at(function);
+  Function signature = parse(notes.at("signature").get<std::string>()).functions.at(0);
+  for (auto [input, sample] : std::views::zip(signature.inputs, notes.at("samples"))) input.sample = sample;
+  signature.state = manifest.functions.at(function).state.size();
+  return signature;
 }
 
 std::string to_json(const TuneSummary& summary) {

@@ -12,14 +12,17 @@ namespace {
 
 using namespace onnx;
 
+bool parse_message(const Mapping& file, google::protobuf::MessageLite& message) {
+  return file.size() <= INT32_MAX && message.ParseFromArray(file.data(), static_cast<int>(file.size()));
+}
+
 ModelProto read_model(const std::filesystem::path& path) {
   Mapping file = Mapping::of_file(path);
   if (file.bytes().starts_with("version https://git-lfs")) {
     fail("{} is a Git LFS pointer, not the model itself; fetch that with `git lfs pull`", path.string());
   }
   ModelProto model;
-  if (file.size() > INT32_MAX || !model.ParseFromArray(file.data(), static_cast<int>(file.size())) ||
-      !model.has_graph()) {
+  if (!parse_message(file, model) || !model.has_graph()) {
     fail("{} is not an ONNX model, or is truncated ({} bytes); export or download it again", path.string(),
          file.size());
   }
@@ -84,6 +87,11 @@ Function import_model(const ModelProto& model, const std::filesystem::path& fold
   for (const ValueInfoProto& input : graph.input()) {
     if (!constants.contains(input.name())) importer.define(input.name(), import_input(builder, input));
   }
+  for (const StringStringEntryProto& entry : model.metadata_props()) {
+    constexpr std::string_view prefix = "gamut.dim.";
+    std::string name = entry.key().starts_with(prefix) ? entry.key().substr(prefix.size()) : "";
+    if (builder.facts().find(name)) builder.dim(name, parse_range(entry.value()));
+  }
   Ranges on_computed_dims;
   builder.constrain(ranges, &on_computed_dims);
   Tensors outputs = importer.import(graph);
@@ -111,6 +119,18 @@ std::optional<std::string> conflict_with_graph(const ModelProto& model, const st
 }
 
 }  // namespace
+
+Array read_onnx_tensor(const std::filesystem::path& path) {
+  Mapping file = Mapping::of_file(path);
+  try {
+    TensorProto tensor;
+    if (!parse_message(file, tensor) || !tensor.has_data_type())
+      fail("it is not an ONNX tensor; write one with onnx.save_tensor");
+    return to_array(tensor, path.parent_path());
+  } catch (const Error& error) {
+    fail("cannot read {}: {}", path.string(), error.what());
+  }
+}
 
 Function import_onnx(const std::filesystem::path& path, const Ranges& ranges) {
   ModelProto model = read_model(path);

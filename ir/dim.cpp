@@ -247,7 +247,7 @@ int64_t combine(Kind kind, int64_t a, int64_t b) {
 Dim product(std::span<const Dim> dims) { return std::accumulate(dims.begin(), dims.end(), Dim(1), std::multiplies()); }
 
 Division divide_terms(const Dim& whole, const Dim& divisor) {
-  if (divisor == 0 || divisor.terms().size() + (divisor.offset() != 0 ? 1 : 0) != 1) return {0, whole};
+  if (!is_one_term(divisor)) return {0, whole};
   Term unit = divisor.is_constant() ? Term{divisor.offset(), {}} : divisor.terms().front();
   std::vector<Term> terms(whole.terms().begin(), whole.terms().end()), quotient, rest;
   terms.push_back({whole.offset(), {}});

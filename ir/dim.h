@@ -106,6 +106,8 @@ struct Division {
 };
 Division divide_terms(const Dim& whole, const Dim& divisor);
 
+/// Only such a dim can be divided by.
+inline bool is_one_term(const Dim& dim) { return dim.terms().size() + (dim.offset() != 0 ? 1 : 0) == 1; }
 /// If `dim` is a % b, the atom a / b, and otherwise null.
 const Atom* remainder_quotient(const Dim& dim);
 

@@ -142,6 +142,12 @@ Expr select(const Expr& condition, const Operand& yes, const Operand& no) {
 
 Expr below(const Dim& a, const Dim& b) { return index_value(a) < index_value(b); }
 
+std::optional<Dim> tested_for_sign(const Expr& test) {
+  if (!test.is(Prim::less) || !test->args[0].is(Kind::index)) return std::nullopt;
+  const Dim& index = test->args[0]->dims[0];
+  return test == below(index, 0) ? std::optional(index) : std::nullopt;
+}
+
 Expr rebuild(const Expr& expr, std::vector<Dim> dims, std::vector<Expr> args) {
   auto identical = [](const Expr& a, const Expr& b) { return &*a == &*b; };
   if (dims == expr->dims && std::ranges::equal(args, expr->args, identical)) return expr;

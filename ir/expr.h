@@ -194,6 +194,8 @@ inline Expr tanh(const Expr& x) { return apply(Prim::tanh, {x}); }
 Expr select(const Expr& condition, const Operand& yes, const Operand& no);
 /// Whether one index is below another.
 Expr below(const Dim& a, const Dim& b);
+/// If `test` is `below(index, 0)`, as a window's test for padding is: that index.
+std::optional<Dim> tested_for_sign(const Expr& test);
 
 /// `expr` with other operands and dims, simplified.
 Expr rebuild(const Expr& expr, std::vector<Dim> dims, std::vector<Expr> args);

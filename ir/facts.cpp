@@ -3,8 +3,8 @@
 #include <gamut/support/dtype.h>
 #include <gamut/support/format.h>
 #include <gamut/support/functional.h>
+#include <gamut/support/text.h>
 
-#include <charconv>
 #include <cmath>
 
 namespace gamut {
@@ -80,8 +80,8 @@ const Symbol* Facts::find(const std::string& name) const { return find_named(sym
 
 const Symbol& Facts::symbol(const std::string& name) const {
   if (const Symbol* found = find(name)) return *found;
-  if (symbols_.empty()) fail("there is no dim named '{}': every size of this model is fixed", name);
-  fail("there is no dim named '{}'; the dims are: {}", name, join(symbols_, ", ", &Symbol::name));
+  if (symbols_.empty()) fail("there is no dim '{}': every size of this model is fixed", name);
+  throw Error(no_such("dim", name, map(symbols_, &Symbol::name)));
 }
 
 Dim Facts::declare(Symbol symbol) {
@@ -300,10 +300,8 @@ Range parse_range(std::string_view text) {
   for (size_t start = 0; start <= text.size();) {
     std::string_view part = text.substr(start, text.find(':', start) - start);
     start += part.size() + 1;
-    int64_t size = 0;
-    auto [end, error] = std::from_chars(part.data(), part.data() + part.size(), size);
-    if (!part.empty() && (error != std::errc() || end != part.data() + part.size())) malformed();
-    parts.push_back(part.empty() ? std::nullopt : std::optional(size));
+    parts.push_back(parse_number<int64_t>(part));
+    if (!part.empty() && !parts.back()) malformed();
   }
   if (text.empty() || parts.size() > 3) malformed();
   return {parts.front(), parts.size() == 2 ? std::nullopt : parts[parts.size() / 2], parts.back()};

@@ -1,8 +1,7 @@
 #include <gamut/ir/formula.h>
 #include <gamut/support/format.h>
 #include <gamut/support/functional.h>
-
-#include <charconv>
+#include <gamut/support/text.h>
 
 namespace gamut {
 
@@ -21,10 +20,7 @@ Expr Formula::operator()(const Index& index) const {
 std::string argument_name(size_t position) { return fmt::format("in{}", position); }
 
 std::optional<size_t> argument_position(std::string_view name) {
-  size_t position = 0;
-  if (!name.starts_with("in")) return std::nullopt;
-  auto [end, error] = std::from_chars(name.data() + 2, name.data() + name.size(), position);
-  return error == std::errc() && end == name.data() + name.size() ? std::optional(position) : std::nullopt;
+  return name.starts_with("in") ? parse_number<size_t>(name.substr(2)) : std::nullopt;
 }
 
 std::vector<Formula> arguments(std::span<const TensorType> types) {

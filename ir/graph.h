@@ -37,6 +37,8 @@ struct Input {
   TensorType declared;
   /// ONNX's labels for the axes, such as DATA_BATCH. May be empty.
   std::vector<std::string> denotations{};
+  /// What tools fill it with, if it holds integers or bools: 1, so that a mask hides nothing, unless it cannot be.
+  int64_t sample = 1;
 };
 
 struct Output {

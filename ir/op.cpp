@@ -2,6 +2,7 @@
 #include <gamut/ir/ops.h>
 #include <gamut/support/format.h>
 #include <gamut/support/functional.h>
+#include <gamut/support/text.h>
 
 #include <numbers>
 #include <numeric>
@@ -96,7 +97,7 @@ const Definition& definition_of(std::string_view name) {
   static const Definitions all = define_all();
   auto found = all.find(name);
   if (found == all.end()) {
-    fail("there is no operator '{}'; the operators are: {}", name, join(all, ", ", &Definitions::value_type::first));
+    throw Error(no_such("operator", name, map(all, &Definitions::value_type::first)));
   }
   return found->second;
 }

@@ -3,8 +3,7 @@
 #include <gamut/ir/text.h>
 #include <gamut/support/format.h>
 #include <gamut/support/functional.h>
-
-#include <charconv>
+#include <gamut/support/text.h>
 
 namespace gamut {
 namespace {
@@ -251,8 +250,9 @@ void parse_data(Lexer& lexer, DeferredData& data) {
   }
   auto* bytes = reinterpret_cast<unsigned char*>(target.array.data());
   for (size_t i = 0; i < size; ++i) {
-    const char* pair = &digits[2 * i];
-    if (std::from_chars(pair, pair + 2, bytes[i], 16).ptr != pair + 2) fail("the data is not hexadecimal");
+    std::optional<unsigned char> byte = parse_number<unsigned char>(std::string_view(digits).substr(2 * i, 2), 16);
+    if (!byte) fail("the data is not hexadecimal");
+    bytes[i] = *byte;
   }
   target.filled = true;
 }

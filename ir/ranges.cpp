@@ -2,8 +2,8 @@
 #include <gamut/ir/ranges.h>
 #include <gamut/support/format.h>
 #include <gamut/support/functional.h>
+#include <gamut/support/text.h>
 
-#include <charconv>
 #include <cmath>
 #include <set>
 
@@ -42,10 +42,8 @@ std::pair<std::string, std::string> cut(std::string_view text, char separator, s
 
 template <class Number>
 Number number(const std::string& text) {
-  Number value{};
-  auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
-  if (error != std::errc() || end != text.data() + text.size()) fail("'{}' is not a valid number here", text);
-  return value;
+  if (std::optional<Number> value = parse_number<Number>(text)) return *value;
+  fail("'{}' is not a valid number here", text);
 }
 
 Dim known_symbol(const Facts& facts, const std::string& name) {
@@ -58,8 +56,7 @@ Dim known_symbol(const Facts& facts, const std::string& name) {
 
 const Input& known_input(const Function& function, const std::string& name) {
   if (const Input* input = find_named(function.inputs, name)) return *input;
-  throw NoMatch(
-      fmt::format("there is no input '{}'; the inputs are: {}", name, join(function.inputs, ", ", &Input::name)));
+  throw NoMatch(no_such("input", name, map(function.inputs, &Input::name)));
 }
 
 /// Splits `name[3]`.
@@ -181,6 +178,30 @@ void apply_profiles(Function& function, const std::vector<Profile>& profiles) {
   for (const auto& [name, range] : covered) function.facts.restrict(name, range, "--minShapes and --maxShapes");
 }
 
+/// Recorded traffic has more shapes than can be measured. In order of size, each eighth of the calls becomes its
+/// commonest shape.
+void condense(std::vector<TypicalShape>& shapes) {
+  constexpr int most = 8;
+  if (shapes.size() <= most) return;
+  auto volume = [](const TypicalShape& shape) {
+    auto times = [](double so_far, const auto& size) {
+      return so_far * static_cast<double>(std::max<int64_t>(size.second, 1));
+    };
+    return std::ranges::fold_left(shape.sizes, 1.0, times);
+  };
+  std::ranges::stable_sort(shapes, {}, volume);
+  double total = std::ranges::fold_left(map(shapes, &TypicalShape::weight), 0.0, std::plus()), before = 0;
+  std::map<int, std::vector<TypicalShape>> groups;
+  for (const TypicalShape& shape : shapes) {
+    groups[std::min(static_cast<int>(most * (before + shape.weight / 2) / total), most - 1)].push_back(shape);
+    before += shape.weight;
+  }
+  shapes = map(groups, [](const auto& entry) {
+    return TypicalShape{std::ranges::max(entry.second, {}, &TypicalShape::weight).sizes,
+                        std::ranges::fold_left(map(entry.second, &TypicalShape::weight), 0.0, std::plus())};
+  });
+}
+
 void apply_flag(std::span<Function> functions, const std::string& flag, const std::function<void(Function&)>& apply) {
   size_t unmatched = 0;
   for (Function& function : functions) {
@@ -208,6 +229,11 @@ TypicalShape parse_shape(const Facts& facts, const std::string& text) {
     }
   }
   return shape;
+}
+
+std::string range_flag(const Symbol& symbol, const std::string& range) {
+  bool is_value = symbol.source && symbol.source->input == symbol.name;
+  return fmt::format("--{} {}", is_value ? "value" : "dim", shell_word(symbol.name + "=" + range));
 }
 
 Dim value_symbol(Facts& facts, const Input& input, int64_t element) {
@@ -250,6 +276,7 @@ void apply_ranges(std::span<Function> functions, const Ranges& ranges, Ranges* l
     complete_shape(function.facts, shape.sizes);
     function.typical.push_back(shape);
   });
+  for (Function& function : functions) condense(function.typical);
 }
 
 }  // namespace gamut

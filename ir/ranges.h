@@ -30,6 +30,9 @@ struct Ranges {
 /// Parses `seq=1,past=256,weight=50`, for a function with these facts.
 TypicalShape parse_shape(const Facts& facts, const std::string& text);
 
+/// The flag that gives a symbol this range, as it is typed in a shell.
+std::string range_flag(const Symbol& symbol, const std::string& range);
+
 /// The symbol for one element of an integer input, declared if need be.
 Dim value_symbol(Facts& facts, const Input& input, int64_t element);
 

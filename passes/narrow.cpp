@@ -33,9 +33,6 @@ Tensor take(Tensor whole, const Part& part) {
   return reshape(taken, part.shape_in(whole.shape()));
 }
 
-/// Only such a dim can be divided by.
-bool is_one_term(const Dim& dim) { return dim.terms().size() + (dim.offset() != 0 ? 1 : 0) == 1; }
-
 Need selection(const Function& function, const Node& node) {
   std::optional<ops::Slice> slice = fixed_selection(function, node);
   if (!slice) return std::nullopt;

@@ -50,7 +50,7 @@ class Packer {
       : function_(function),
         mask_input_(mask_input),
         grid_(function.nodes[mask()].type.shape),
-        logic_(function, mask()),
+        unfolder_(function, mask()),
         also_(std::move(also)) {
     // Integers are exact and cheap, so packing starts with the first floats that come from the caller's data.
     std::vector<bool> from_data;
@@ -204,8 +204,8 @@ class Packer {
   std::optional<Scalar> value_at_padding(NodeId id, const Placement& placement) {
     Split split(function_.nodes[id].type.shape, placement, grid_);
     Index parts = map(split.sizes, Dim::fresh_variable);
-    Expr element = logic_.element(id, function_.facts.simplify(split.index(parts)));
-    Expr there = logic_.if_padded(element, parts[split.row], parts[split.position]);
+    Expr element = unfolder_.element(id, function_.facts.simplify(split.index(parts)));
+    Expr there = unfolder_.if_padded(element, parts[split.row], parts[split.position]);
     return there.is(Kind::literal) ? std::optional(there->value) : std::nullopt;
   }
 
@@ -218,8 +218,8 @@ class Packer {
       return reads[0]->dims[digit.axis] / digit.inner % extent;
     };
     Expr term =
-        logic_.if_padded(logic_.within(id, node.formula->body->args[0]),
-                         placement.row ? index(*placement.row, grid_[0]) : 0, index(placement.position, grid_[1]));
+        unfolder_.if_padded(unfolder_.within(id, node.formula->body->args[0]),
+                            placement.row ? index(*placement.row, grid_[0]) : 0, index(placement.position, grid_[1]));
     return term.is(Kind::literal);
   }
 
@@ -242,7 +242,7 @@ class Packer {
     std::optional<Placement> shared = keys ? keys : values;
     auto differs = [&](const std::optional<Placement>& one) { return one && one != shared; };
     if (!shared || std::ranges::any_of(in_scores, differs)) refuse(node, "its sequences are not the mask's rows");
-    KeyScores scores(function_, id, *shared, grid_, logic_);
+    KeyScores scores(function_, id, *shared, grid_, unfolder_);
     if (std::ranges::any_of(scores.sources(), [&](NodeId source) { return placements_[source].has_value(); })) {
       refuse(node, "its bias comes from the values at those positions");
     }
@@ -265,7 +265,7 @@ class Packer {
   const Function& function_;
   size_t mask_input_;
   Shape grid_;
-  MaskLogic logic_;
+  Unfolder unfolder_;
   std::set<Dim> also_, fixed_positions_;
   std::vector<std::optional<Placement>> placements_;
   Builder* builder_ = nullptr;

@@ -20,6 +20,9 @@ Function fold_constants(const Function& function);
 Function canonicalize(const Function& function);
 Function eliminate_common_subexpressions(const Function& function);
 
+/// Turns the checks on indices that are formulas of sizes into conditions, and notes the inputs that can only be 0.
+Function study_indices(const Function& function);
+
 // These three change rounding. They expect canonical calls with no common subexpressions.
 Function recognize_layer_norm(const Function& function);
 Function recognize_gelu(const Function& function);

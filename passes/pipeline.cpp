@@ -1,6 +1,7 @@
 #include <gamut/passes/passes.h>
 #include <gamut/support/format.h>
 #include <gamut/support/functional.h>
+#include <gamut/support/text.h>
 
 namespace gamut {
 
@@ -25,6 +26,7 @@ std::vector<Pass> standard_passes(const Target& target, std::span<const Pass> ex
       {"fold-constants", fold_constants},
       {"canonicalize", canonicalize},
       {"common-subexpressions", eliminate_common_subexpressions},
+      {"indices", study_indices},
       {"layer-norm", recognize_layer_norm},
       {"gelu", recognize_gelu},
       {"attention", recognize_attention},
@@ -44,7 +46,7 @@ std::vector<Pass> standard_passes(const Target& target, std::span<const Pass> ex
 std::vector<Pass> passes_named(std::span<const Pass> available, std::span<const std::string> names) {
   return map(names, [&](const std::string& name) {
     if (const Pass* pass = find_named(available, name)) return *pass;
-    fail("there is no pass '{}'; the passes are: {}", name, join(available, ", ", &Pass::name));
+    throw Error(no_such("pass", name, map(available, &Pass::name)));
   });
 }
 

@@ -2,6 +2,7 @@
 #include <gamut/passes/passes.h>
 #include <gamut/support/format.h>
 #include <gamut/support/functional.h>
+#include <gamut/support/text.h>
 
 #include <ranges>
 
@@ -51,9 +52,7 @@ Pair parse_patterns(const std::string& flag) {
 template <class Port>
 void move_to_end(std::vector<Port>& ports, size_t kept, const std::string& name, std::string_view kind) {
   auto found = std::ranges::find(ports, name, &Port::name);
-  if (found == ports.end()) {
-    fail("there is no {0} '{1}'; the {0}s are: {2}", kind, name, join(ports, ", ", &Port::name));
-  }
+  if (found == ports.end()) throw Error(no_such(kind, name, map(ports, &Port::name)));
   if (std::cmp_less_equal(ports.end() - found, kept)) fail("{} '{}' is state already", kind, name);
   std::rotate(found, found + 1, ports.end());
 }

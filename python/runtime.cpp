@@ -1,6 +1,8 @@
+#include <gamut/runtime/cpu.h>
 #include <gamut/runtime/session.h>
 #include <gamut/support/format.h>
 #include <gamut/support/functional.h>
+#include <gamut/support/text.h>
 
 #include <nanobind/nanobind.h>
 #include <nanobind/ndarray.h>
@@ -8,77 +10,16 @@
 #include <nanobind/stl/string.h>
 
 #include <deque>
-#include <numeric>
 
-#include "output_memory.h"
+#include "arrays.h"
 #include "queue.h"
+#include "traffic.h"
 
 namespace gamut {
 namespace {
 
 namespace nb = nanobind;
 using namespace nb::literals;
-using DenseArray = nb::ndarray<nb::ro, nb::c_contig, nb::device::cpu>;
-
-/// NumPy has no bf16 of its own, and cannot export this one, so such arrays cross as their bits.
-nb::object numpy_bfloat16() { return nb::module_::import_("ml_dtypes").attr("bfloat16"); }
-
-/// `value` itself if it is dense and aligned, and otherwise a copy that is.
-DenseArray dense_array(const TensorInfo& input, nb::handle value) {
-  if (input.dtype == DType::bf16 && nb::getattr(value, "dtype", nb::none()).equal(numpy_bfloat16())) {
-    DenseArray bits = dense_array({input.name, DType::u16}, value.attr("view")("uint16"));
-    std::vector<size_t> shape(bits.shape_ptr(), bits.shape_ptr() + bits.ndim());
-    DLDataType dtype = to_dlpack(DType::bf16);
-    return {bits.data(), shape.size(), shape.data(), bits.cast(), nullptr, {dtype.code, dtype.bits, dtype.lanes}};
-  }
-  DenseArray array;
-  if (nb::try_cast(value, array, false) &&
-      reinterpret_cast<uintptr_t>(array.data()) % std::max<size_t>(array.itemsize(), 1) == 0) {
-    return array;
-  }
-  try {
-    nb::object copy = nb::module_::import_("numpy").attr("require")(value, "requirements"_a = "CAE");
-    if (nb::try_cast(copy, array, false)) return array;
-  } catch (const nb::python_error& error) {
-    if (!error.matches(PyExc_Exception)) throw;
-  }
-  fail("input '{}' must be an array of {} in this machine's byte order", input.name, input.dtype);
-}
-
-DLTensor view_of(const DenseArray& array) {
-  DLTensor view = tensor_view(array.data(), f32, {array.shape_ptr(), array.ndim()});
-  view.dtype = {array.dtype().code, array.dtype().bits, array.dtype().lanes};
-  return view;
-}
-
-/// What an array owns. It may outlive its session.
-struct Loan {
-  OutputMemory::Block block;
-  std::weak_ptr<OutputMemory> lender;
-
-  static void end(void* pointer) noexcept {
-    std::unique_ptr<Loan> loan(static_cast<Loan*>(pointer));
-    if (auto lender = loan->lender.lock()) lender->give_back(std::move(loan->block));
-  }
-};
-
-/// An array, and its memory.
-std::pair<nb::object, std::span<char>> new_array(const TensorInfo& output, std::span<const int64_t> shape,
-                                                 const std::shared_ptr<OutputMemory>& memory) {
-  std::vector<size_t> extents(shape.begin(), shape.end());
-  size_t bytes =
-      std::accumulate(extents.begin(), extents.end(), static_cast<size_t>(byte_size(output.dtype)), std::multiplies());
-  OutputMemory::Block block = memory->take(bytes);
-  char* data = block.data.get();
-  if (!data) fail("out of memory for the {} bytes of output '{}'", bytes, output.name);
-  nb::capsule owner(new Loan{std::move(block), memory}, Loan::end);
-  DLDataType dtype = to_dlpack(output.dtype == DType::bf16 ? DType::u16 : output.dtype);
-  nb::object array = nb::ndarray<nb::numpy>(data, extents.size(), extents.data(), owner, nullptr,
-                                            {dtype.code, dtype.bits, dtype.lanes})
-                         .cast();
-  if (output.dtype == DType::bf16) array = array.attr("view")(numpy_bfloat16());
-  return {array, {data, bytes}};
-}
 
 /// A loaded model with as many C++ sessions as it has had calls at once, or with one if it keeps state. The GIL guards
 /// the idle ones.
@@ -91,9 +32,10 @@ class PythonSession {
   PythonSession(const PythonSession&) = delete;
   PythonSession& operator=(const PythonSession&) = delete;
 
-  nb::dict run(nb::handle feed) {
+  nb::dict run(nb::handle feed, nb::handle out) {
     std::vector<DenseArray> arrays = inputs_from(feed);
     std::vector<DLTensor> inputs = map(arrays, view_of), outputs;
+    if (!out.is_none()) check_names(out, function_.outputs, "output");
     nb::dict results;
     Lease lease(*this);
     lease.session.plan(inputs);
@@ -105,7 +47,13 @@ class PythonSession {
       return memory;
     };
     for (const TensorInfo& output : function_.outputs) {
-      results[nb::cast(output.name)] = nb::none();  // fixes the order
+      nb::object name = nb::cast(output.name);
+      if (!out.is_none() && PySequence_Contains(out.ptr(), name.ptr()) == 1) {
+        results[name] = out[name];
+        outputs.push_back(view_of(arrays.emplace_back(output_array(output, nb::object(out[name])))));
+        continue;
+      }
+      results[name] = nb::none();  // fixes the order
       void* data = output.computed ? nullptr : add_result(outputs.size()).data();
       outputs.push_back(tensor_view(data, output.dtype, lease.session.output_shape(outputs.size())));
     }
@@ -113,6 +61,7 @@ class PythonSession {
       nb::gil_scoped_release unlocked;
       lease.session.run(inputs, outputs);
     }
+    traffic_.count(lease.session.dims());
     for (size_t i = 0; i < outputs.size(); ++i) {
       if (!function_.outputs[i].computed) continue;
       std::span<char> memory = add_result(i);
@@ -153,6 +102,7 @@ class PythonSession {
     return sizes;
   }
 
+  nb::list traffic() const { return traffic_.shapes(); }
   const FunctionInfo& function() const { return function_; }
 
  private:
@@ -179,23 +129,27 @@ class PythonSession {
     return *session;
   }
 
-  std::vector<DenseArray> inputs_from(nb::handle feed) const {
-    auto names = [&] { return join(function_.inputs, ", ", &TensorInfo::name); };
-    if (!nb::hasattr(feed, "keys")) fail("the inputs must be a dict of arrays by name: {}", names());
-    for (nb::handle key : feed) {
+  void check_names(nb::handle arrays, const std::vector<TensorInfo>& tensors, std::string_view kind) const {
+    if (!nb::hasattr(arrays, "keys"))
+      fail("the {}s must be a dict of arrays by name: {}", kind, join(tensors, ", ", &TensorInfo::name));
+    for (nb::handle key : arrays) {
       nb::str name(key);
-      if (find_named(function_.inputs, name.c_str())) continue;
+      if (find_named(tensors, name.c_str())) continue;
       auto is_it = [&](const StateInfo& state) { return state.input.name == name.c_str(); };
       if (std::ranges::any_of(function_.state, is_it))
         fail("the session keeps '{}' as state; leave it out", name.c_str());
-      fail("there is no input '{}'; the inputs are: {}", name.c_str(), names());
+      throw Error(no_such(kind, name.c_str(), map(tensors, &TensorInfo::name)));
     }
+  }
+
+  std::vector<DenseArray> inputs_from(nb::handle feed) const {
+    check_names(feed, function_.inputs, "input");
     return map(function_.inputs, [&](const TensorInfo& input) {
       nb::object key = nb::cast(input.name);
       if (PySequence_Contains(feed.ptr(), key.ptr()) != 1) {
-        fail("input '{}' is missing; the inputs are: {}", input.name, names());
+        fail("input '{}' is missing; the inputs are: {}", input.name, join(function_.inputs, ", ", &TensorInfo::name));
       }
-      return dense_array(input, nb::object(feed[key]));
+      return input_array(input, nb::object(feed[key]));
     });
   }
 
@@ -204,6 +158,7 @@ class PythonSession {
   Queue queue_;
   std::shared_ptr<OutputMemory> output_memory_ = std::make_shared<OutputMemory>();
   const FunctionInfo& function_;
+  Traffic traffic_{function_};
 };
 
 nb::dict describe_tensors(const std::vector<TensorInfo>& tensors) {
@@ -234,12 +189,19 @@ NB_MODULE(_runtime, module) {  // NOLINT(performance-unnecessary-value-param): t
   error.attr("__module__") = "gamut";
   error.attr("__doc__") = "Bad input. The message names the cause.";
   module.attr("version") = GAMUT_VERSION;
+  module.def(
+      "machine",
+      [](int threads) { return fmt::format("{}, {}, {} threads", cpu_name(), host_isa(), thread_count(threads)); },
+      "All that a build for this machine depends on.");
 
   nb::class_<PythonSession>(module, "Session",
                             "A loaded model. Calls from several threads overlap, or queue if it keeps state.")
       .def(nb::init<const std::filesystem::path&, int, const std::string&>(), "path"_a, "threads"_a, "function"_a)
-      .def("run", &PythonSession::run, "inputs"_a.none(),
-           "Calls the model. The arrays that it returns are the caller's.")
+      .def(
+          "run", &PythonSession::run, "inputs"_a.none(), nb::kw_only(), "out"_a = nb::none(),
+          "Calls the model. The arrays that it returns are the caller's. `out` may give arrays to write into, by name.")
+      .def("traffic", &PythonSession::traffic,
+           "The shapes of the calls so far, the commonest first, for `tune(at=...)`.")
       .def("reset", &PythonSession::reset, "Empties the state.")
       .def("truncate", &PythonSession::truncate, "Keeps the first positions of the state, as in truncate(past=10).")
       .def("copy", &PythonSession::copy, nb::rv_policy::take_ownership,

@@ -1,13 +1,28 @@
 #include <gamut/runtime/cpu.h>
 #include <gamut/support/format.h>
+#include <gamut/support/text.h>
 
 #include <cpuid.h>
 #include <sched.h>
 
 #include <array>
-#include <fstream>
+#include <cstdio>
+#include <memory>
 
 namespace gamut {
+namespace {
+
+/// The words of one of the kernel's small files, if it is there. A stream would bring in all of C++'s locales.
+std::vector<std::string> words_in(const std::filesystem::path& path) {
+  std::unique_ptr<std::FILE, int (*)(std::FILE*)> file(std::fopen(path.c_str(), "re"), std::fclose);
+  std::vector<std::string> words;
+  for (std::array<char, 4096> word{}; file && std::fscanf(file.get(), "%4095s", word.data()) == 1;) {
+    words.emplace_back(word.data());
+  }
+  return words;
+}
+
+}  // namespace
 
 bool cpu_supports(std::string_view isa) {
   // These builtins check that the operating system saves the wide registers, too.
@@ -45,20 +60,21 @@ std::string cpu_name() {
 
 int cores_in_quota(const std::filesystem::path& root) {
   int64_t cores = INT32_MAX;
-  std::ifstream memberships(root / "proc/self/cgroup");
   // Each line is number:controllers:path. Every group on that path may set a limit.
-  for (std::string line; std::getline(memberships, line);) {
+  for (const std::string& line : words_in(root / "proc/self/cgroup")) {
     std::filesystem::path group = line.substr(line.find(':', line.find(':') + 1) + 1);
     for (bool top = false; !top; group = group.parent_path()) {
       top = !group.has_relative_path();
-      int64_t quota = 0, period = 0;
+      std::vector<std::string> limit;
       if (line.starts_with("0::")) {
-        std::ifstream(root / "sys/fs/cgroup" / group.relative_path() / "cpu.max") >> quota >> period;
+        limit = words_in(root / "sys/fs/cgroup" / group.relative_path() / "cpu.max");
       } else if (line.contains(":cpu,") || line.contains(":cpu:")) {
         std::filesystem::path folder = root / "sys/fs/cgroup/cpu" / group.relative_path();
-        std::ifstream(folder / "cpu.cfs_quota_us") >> quota;
-        std::ifstream(folder / "cpu.cfs_period_us") >> period;
+        limit = words_in(folder / "cpu.cfs_quota_us");
+        limit.append_range(words_in(folder / "cpu.cfs_period_us"));
       }
+      if (limit.size() != 2) continue;
+      int64_t quota = parse_number<int64_t>(limit[0]).value_or(0), period = parse_number<int64_t>(limit[1]).value_or(0);
       if (quota > 0 && period > 0) cores = std::min(cores, (quota + period - 1) / period);
     }
   }

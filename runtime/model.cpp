@@ -2,6 +2,7 @@
 #include <gamut/runtime/model.h>
 #include <gamut/support/format.h>
 #include <gamut/support/functional.h>
+#include <gamut/support/text.h>
 
 #include <dlfcn.h>
 
@@ -77,7 +78,7 @@ size_t Model::function_index(std::string_view name) const {
   const std::vector<FunctionInfo>& functions = manifest_.functions;
   if (name.empty() && !functions.empty()) return 0;
   if (const FunctionInfo* found = find_named(functions, name)) return found - functions.data();
-  fail("there is no function '{}'; the functions are: {}", name, join(functions, ", ", &FunctionInfo::name));
+  throw Error(no_such("function", name, map(functions, &FunctionInfo::name)));
 }
 
 abi::HostFunction Model::entry(const std::string& symbol) const {

@@ -1,2 +1,2 @@
 # Header-only, so that the runtime needs no shared library beyond the standard ones.
-gamut_library(support PUBLIC fmt::fmt-header-only)
+gamut_library(support PUBLIC $<BUILD_LOCAL_INTERFACE:fmt::fmt-header-only>)

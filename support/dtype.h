@@ -80,5 +80,7 @@ decltype(auto) with_type(DType dtype, Function&& function) {
 
 /// The most elements that a tensor, or one of its axes, may have. Kernels index with 32 bits.
 inline constexpr int64_t max_elements = INT32_MAX;
+/// Of the cache. A vector load may run this far past the end of memory that gamut owns.
+inline constexpr int64_t line_bytes = 64;
 
 }  // namespace gamut

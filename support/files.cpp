@@ -59,11 +59,14 @@ Mapping Mapping::reserve(size_t bytes) {
 
 OutputFile::OutputFile(std::filesystem::path path) : path_(std::move(path)) {
   std::error_code ignored;
+  if (path_.empty()) fail("the output file needs a name");
   if (exists(path_, ignored) && !is_regular_file(path_, ignored)) {
     fail("cannot write {}: it exists and is not a regular file", path_.string());
   }
   partial_ = fmt::format("{}.{:08x}.partial", path_.string(), std::random_device()());
-  file_ = Descriptor(open(partial_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666));
+  // A file with no name leaves nothing behind if the process is killed, but network file systems have none.
+  file_ = Descriptor(open(absolute(path_).parent_path().c_str(), O_WRONLY | O_TMPFILE | O_CLOEXEC, 0666));
+  if (file_.number() < 0) file_ = Descriptor(open(partial_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666));
   if (file_.number() < 0) fail_to_write();
 }
 
@@ -76,6 +79,9 @@ void OutputFile::write(std::string_view bytes) {
 }
 
 void OutputFile::commit() {
+  if (linkat(AT_FDCWD, file_.path().c_str(), AT_FDCWD, partial_.c_str(), AT_SYMLINK_FOLLOW) != 0 && errno != EEXIST) {
+    fail_to_write();
+  }
   // Renaming leaves the old file's pages to any process that has it loaded.
   if (rename(partial_.c_str(), path_.c_str()) != 0) fail_to_write();
   partial_.clear();

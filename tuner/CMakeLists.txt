@@ -1,5 +1,4 @@
-find_package(SQLite3 REQUIRED)
-gamut_library(tuner PUBLIC gamut_codegen PRIVATE SQLite3::SQLite3 nlohmann_json::nlohmann_json)
+gamut_library(tuner PUBLIC gamut_codegen PRIVATE ${SQLITE_ARCHIVE} $<BUILD_LOCAL_INTERFACE:nlohmann_json::nlohmann_json>)
 
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS internal/report.html)
 file(READ internal/report.html page)

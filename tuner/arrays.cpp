@@ -6,10 +6,12 @@
 namespace gamut {
 namespace {
 
-std::vector<Array> inputs_at(const Function& function, const Bindings& shape,
-                             const std::function<Array(DType, const std::vector<int64_t>&)>& make) {
+std::vector<Array> inputs_at(const Function& function, const Bindings& shape, uint64_t seed, bool random_integers) {
+  std::mt19937_64 random(seed);
   return map(function.inputs, [&](const Input& input) {
-    Array array = make(input.declared.dtype, evaluate(input.declared.shape, shape));
+    Array array = random_array(input.declared.dtype, evaluate(input.declared.shape, shape), random);
+    bool fills = !is_float(array.dtype()) && (!random_integers || input.sample == 0);
+    for (int64_t i = 0; fills && i < array.size(); ++i) array.set(i, {input.sample});
     for (const Symbol& symbol : function.facts.symbols()) {
       if (symbol.source && symbol.source->input == input.name) {
         array.set(symbol.source->element, {shape.at(symbol.name)});
@@ -81,18 +83,11 @@ Rehearsal::Rehearsal(Session& session, std::vector<Array> inputs) : session_(ses
 void Rehearsal::load_state() const { load_state_from(inputs_, session_); }
 
 std::vector<Array> random_inputs(const Function& function, const Bindings& shape, uint64_t seed) {
-  std::mt19937_64 random(seed);
-  return inputs_at(function, shape,
-                   [&](DType dtype, const std::vector<int64_t>& sizes) { return random_array(dtype, sizes, random); });
+  return inputs_at(function, shape, seed, true);
 }
 
 std::vector<Array> make_up_inputs(const Function& function, const Bindings& shape) {
-  std::mt19937_64 random;
-  return inputs_at(function, shape, [&](DType dtype, const std::vector<int64_t>& sizes) {
-    Array array = random_array(dtype, sizes, random);
-    for (int64_t i = 0; !is_float(dtype) && i < array.size(); ++i) array.set(i, {1});
-    return array;
-  });
+  return inputs_at(function, shape, 0, false);
 }
 
 }  // namespace gamut

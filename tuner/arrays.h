@@ -36,7 +36,7 @@ class Rehearsal {
 
 /// Inputs for a call at `shape`, as `random_array` makes them, except for integers that set a shape.
 std::vector<Array> random_inputs(const Function& function, const Bindings& shape, uint64_t seed = 0);
-/// The same with every other integer 1, so that masks hide nothing and the call does all its work.
+/// The same with each input's `sample` for every other integer, so that the call does all its work.
 std::vector<Array> make_up_inputs(const Function& function, const Bindings& shape);
 
 }  // namespace gamut

@@ -1,3 +1,4 @@
+#include <gamut/ir/ranges.h>
 #include <gamut/support/format.h>
 #include <gamut/support/functional.h>
 #include <gamut/tuner/internal/confirmation.h>
@@ -39,13 +40,8 @@ std::vector<KernelTuning> survey(const Program& program) {
 }
 
 std::string flag_to_bound(const Program& program, const std::string& dim) {
-  bool is_value = std::ranges::any_of(program.routines, [&](const Routine& routine) {
-    const Symbol* symbol = routine.signature.facts.find(dim);
-    return symbol && symbol->source;
-  });
-  bool plain =
-      std::ranges::all_of(dim, [](unsigned char letter) { return std::isalnum(letter) != 0 || letter == '_'; });
-  return fmt::format("--{0} {1}{2}=MIN:OPT:MAX{1}", is_value ? "value" : "dim", plain ? "" : "'", dim);
+  auto has_it = [&](const Routine& routine) { return routine.signature.facts.find(dim) != nullptr; };
+  return range_flag(std::ranges::find_if(program.routines, has_it)->signature.facts.symbol(dim), "MIN:OPT:MAX");
 }
 
 /// Gives each kernel's search a part of the budget that follows its part of the model's time.
@@ -154,7 +150,7 @@ class Tuner {
         Entry& entry = entries_.emplace_back(kernel, Search(program_.kernels[kernel], spaces_[kernel], sizes[kernel],
                                                             shop_, log_, limits_.seed + kernel));
         entry.search.start();
-        report(entry);
+        report();
       }
     };
     start_some(true);
@@ -178,7 +174,7 @@ class Tuner {
       allowed -= tried;
       next->exhausted = tried == 0;
       next->spent += Clock::now() - before;
-      report(*next);
+      report();
     }
     return false;
   }
@@ -194,7 +190,7 @@ class Tuner {
         entry.search.race_finalists(
             std::clamp(left() * (own / std::max(wanted, own)), shortest, std::max(4 * own, shortest)));
         wanted -= own;
-        report(entry);
+        report();
       }
     });
   }
@@ -220,7 +216,7 @@ class Tuner {
         if (left() <= Seconds()) return;
         entry.search.try_between(dispatch, sizes.of(entry.kernel, space));
         entry.choices = entry.search.choices();
-        report(entry);
+        report();
       });
     }
   }
@@ -231,8 +227,7 @@ class Tuner {
         map(std::views::iota(0UZ, spaces_.size()), [&](size_t kernel) { return proposal(kernel); });
     Confirmation confirmation(defaults_, spaces_, dispatches, log_);
     if (confirming > Seconds() && !entries_.empty()) {
-      until(end_,
-            [&] { confirmation.run(shop_, std::min(left(), 2 * confirming), [&] { report(entries_.front()); }); });
+      until(end_, [&] { confirmation.run(shop_, std::min(left(), 2 * confirming), [&] { report(); }); });
     }
     dispatches = confirmation.conclude();
     for (const Entry& entry : entries_) {
@@ -258,7 +253,7 @@ class Tuner {
     report.speedup = entry.search.speedup(dispatch);
   }
 
-  void report(const Entry& latest) const {
+  void report() const {
     if (!limits_.progress) return;
     double before = 0, after = 0;
     int64_t trials = 0;
@@ -267,8 +262,7 @@ class Tuner {
       after += seconds_of(entry) / entry.search.estimated_speedup();
       trials += entry.search.trial_count();
     }
-    limits_.progress({Clock::now() - limits_.start, limits_.budget, trials, program_.kernels[latest.kernel].summary,
-                      after > 0 ? before / after : 1});
+    limits_.progress({Clock::now() - limits_.start, limits_.budget, trials, after > 0 ? before / after : 1});
   }
 
   const Build& defaults_;

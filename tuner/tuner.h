@@ -9,8 +9,7 @@ namespace gamut {
 struct Progress {
   Seconds elapsed, budget;
   int64_t trials;
-  /// The kernel that was just worked on.
-  std::string kernel;
+
   /// The estimated speedup of the measured kernels over their defaults.
   double speedup;
 };

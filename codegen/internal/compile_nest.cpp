@@ -45,11 +45,9 @@ bool is_linear(const Dim& dim) {
 /// For an f32 that is a constant where some index is negative, as padding is: that index.
 std::optional<Dim> padding_margin(const Expr& expr) {
   if (!expr.is(Prim::select) || expr.dtype() != f32 || !expr->args[1].is(Kind::literal)) return std::nullopt;
-  const Expr& test = expr->args[0];
-  if (!test.is(Prim::less) || !test->args[0].is(Kind::index)) return std::nullopt;
-  const Dim& margin = test->args[0]->dims[0];
+  std::optional<Dim> margin = tested_for_sign(expr->args[0]);
   // A product of sizes might not fit 32 bits.
-  return test == below(margin, 0) && is_linear(margin) ? std::optional(margin) : std::nullopt;
+  return margin && is_linear(*margin) ? margin : std::nullopt;
 }
 
 /// Has the lowered code take plain pointers for buffers, speeds up transposes, and adds prefetches, which Halide's own

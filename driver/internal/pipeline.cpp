@@ -3,6 +3,7 @@
 #include <gamut/runtime/cpu.h>
 #include <gamut/support/format.h>
 #include <gamut/support/functional.h>
+#include <gamut/support/text.h>
 #include <gamut/tuner/representatives.h>
 
 namespace gamut {
@@ -21,8 +22,8 @@ Module load(const Source& source, const Options& options) {
   Module module = keep_state(source.load(options.ranges), options.state);
   auto has_mask = [&](const Function& function) { return find_named(function.inputs, options.ignore_padding); };
   if (!options.ignore_padding.empty() && std::ranges::none_of(module.functions, has_mask)) {
-    fail("--ignore-padding: there is no input '{}'; the inputs are: {}", options.ignore_padding,
-         join(module.functions.front().inputs, ", ", &Input::name));
+    fail("--ignore-padding: {}",
+         no_such("input", options.ignore_padding, map(module.functions.front().inputs, &Input::name)));
   }
   return module;
 }

@@ -1,17 +1,14 @@
 #include <gamut/frontend/internal/tensors.h>
 #include <gamut/support/files.h>
 #include <gamut/support/format.h>
-
-#include <charconv>
+#include <gamut/support/text.h>
 
 namespace gamut::onnx {
 namespace {
 
 size_t parse_offset(const std::string& text) {
-  size_t value = 0;
-  auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
-  if (error != std::errc() || end != text.data() + text.size()) fail("'{}' is not an offset or a length", text);
-  return value;
+  if (std::optional<size_t> value = parse_number<size_t>(text)) return *value;
+  fail("'{}' is not an offset or a length", text);
 }
 
 Array read_external(const TensorProto& tensor, DType dtype, const std::vector<int64_t>& shape,

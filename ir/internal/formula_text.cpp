@@ -1,8 +1,8 @@
 #include <gamut/ir/internal/formula_text.h>
 #include <gamut/support/format.h>
 #include <gamut/support/functional.h>
+#include <gamut/support/text.h>
 
-#include <charconv>
 #include <unordered_map>
 
 namespace gamut {
@@ -189,12 +189,10 @@ Scalar parse_scalar(Lexer& lexer, DType dtype) {
   size_t start = lexer.position();
   std::string_view text = lexer.number_text();
   Array element(dtype, {});
-  with_type(dtype, [&]<class T>(T value) {
-    auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
-    if (error != std::errc() || end != text.data() + text.size()) {
-      lexer.fail_at(start, fmt::format("expected a number that fits {}", dtype));
-    }
-    std::memcpy(element.data(), &value, sizeof value);
+  with_type(dtype, [&]<class T>(T) {
+    std::optional<T> value = parse_number<T>(text);
+    if (!value) lexer.fail_at(start, fmt::format("expected a number that fits {}", dtype));
+    std::memcpy(element.data(), &*value, sizeof(T));
   });
   return element.at(0);
 }

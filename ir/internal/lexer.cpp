@@ -1,8 +1,8 @@
 #include <gamut/ir/internal/lexer.h>
 #include <gamut/support/format.h>
+#include <gamut/support/text.h>
 
 #include <algorithm>
-#include <charconv>
 
 namespace gamut {
 namespace {
@@ -21,13 +21,10 @@ bool starts_name(char c) { return ((c | 0x20) >= 'a' && (c | 0x20) <= 'z') || c 
 bool continues_name(char c) { return starts_name(c) || is_digit(c); }
 
 template <class Number>
-Number parse_number(Lexer& lexer, std::string_view what) {
+Number read_number(Lexer& lexer, std::string_view what) {
   size_t start = lexer.position();
-  std::string_view text = lexer.number_text();
-  Number value{};
-  auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
-  if (error != std::errc() || end != text.data() + text.size()) lexer.fail_at(start, fmt::format("expected {}", what));
-  return value;
+  if (std::optional<Number> value = parse_number<Number>(lexer.number_text())) return *value;
+  lexer.fail_at(start, fmt::format("expected {}", what));
 }
 
 }  // namespace
@@ -46,10 +43,8 @@ std::string quote_if_needed(std::string_view name) {
   return plain ? std::string(name) : quote(name);
 }
 
-Lexer::Lexer(std::string_view text, std::string source) : text_(text), source_(std::move(source)) {
-  constexpr std::string_view byte_order_mark = "\xEF\xBB\xBF";
-  if (text_.starts_with(byte_order_mark)) text_.remove_prefix(byte_order_mark.size());
-}
+Lexer::Lexer(std::string_view text, std::string source)
+    : text_(without_byte_order_mark(text)), source_(std::move(source)) {}
 
 size_t Lexer::position() {
   for (;;) {
@@ -115,8 +110,8 @@ std::string_view Lexer::number_text() {
   return text_.substr(start, position_ - start);
 }
 
-int64_t Lexer::integer() { return parse_number<int64_t>(*this, "a whole number of at most 64 bits"); }
-double Lexer::real() { return parse_number<double>(*this, "a number"); }
+int64_t Lexer::integer() { return read_number<int64_t>(*this, "a whole number of at most 64 bits"); }
+double Lexer::real() { return read_number<double>(*this, "a number"); }
 
 void Lexer::list(std::string_view close, const std::function<void()>& item) {
   if (accept(close)) return;

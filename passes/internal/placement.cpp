@@ -4,10 +4,7 @@
 namespace gamut {
 namespace {
 
-/// Whether `part` is one term, of which `whole` is a multiple.
-bool divides(const Dim& part, const Dim& whole) {
-  return part.terms().size() + (part.offset() != 0 ? 1 : 0) == 1 && divide_terms(whole, part).rest == 0;
-}
+bool divides(const Dim& part, const Dim& whole) { return is_one_term(part) && divide_terms(whole, part).rest == 0; }
 
 std::optional<Digit> after_reshape(const Shape& from, const Shape& to, const Digit& digit, const Dim& extent) {
   Dim stride = digit.inner * product(std::span(from).subspan(digit.axis + 1));

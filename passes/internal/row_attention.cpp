@@ -26,7 +26,7 @@ Tensor capture_in_place(Builder& body, Tensor value) {
 }  // namespace
 
 KeyScores::KeyScores(const Function& function, NodeId attention, const Placement& keys, const Shape& grid,
-                     MaskLogic& logic)
+                     Unfolder& unfolder)
     : node_(function.nodes[attention]),
       split_(scores_shape(node_.type.shape, grid[1]), keys, grid),
       parts_(map(split_.sizes, Dim::fresh_variable)) {
@@ -36,12 +36,12 @@ KeyScores::KeyScores(const Function& function, NodeId attention, const Placement
     Index index(whole.end() - std::ssize(own), whole.end());
     for (auto [position, size] : std::views::zip(index, own))
       position = function.facts.simplify(position * min(size - 1, 1));
-    terms_.push_back(logic.element(arg, index));
+    terms_.push_back(unfolder.element(arg, index));
   }
   if (terms_.empty()) return;
   Expr product = load("product", node_.type.dtype, {});
   Expr score = (terms_.size() == 3 ? select(terms_[1], product, terms_[2]) : product) + terms_[0];
-  hides_padding_ = removes_key(logic.if_padded(score, parts_[split_.row], parts_[split_.position]));
+  hides_padding_ = removes_key(unfolder.if_padded(score, parts_[split_.row], parts_[split_.position]));
 }
 
 std::set<NodeId> KeyScores::sources() const {

@@ -1,7 +1,7 @@
 #pragma once
 
-#include <gamut/passes/internal/mask_logic.h>
 #include <gamut/passes/internal/tokens.h>
+#include <gamut/passes/internal/unfolder.h>
 
 namespace gamut {
 
@@ -9,7 +9,7 @@ namespace gamut {
 class KeyScores {
  public:
   /// `keys` places the mask in the scores, [..., queries, keys].
-  KeyScores(const Function& function, NodeId attention, const Placement& keys, const Shape& grid, MaskLogic& logic);
+  KeyScores(const Function& function, NodeId attention, const Placement& keys, const Shape& grid, Unfolder& unfolder);
 
   /// Whether its bias or its own mask removes every padded key.
   bool hides_padding() const { return hides_padding_; }

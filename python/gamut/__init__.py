@@ -2,11 +2,47 @@
 
 import os
 
+from gamut._binding import IOBinding, OrtValue
 from gamut._build import check, compile, inspect, tune
+from gamut._onnxruntime import (
+    ExecutionMode,
+    GraphOptimizationLevel,
+    InferenceSession,
+    ModelMetadata,
+    NodeArg,
+    RunOptions,
+    SessionOptions,
+    get_available_providers,
+    get_device,
+    set_default_logger_severity,
+)
 from gamut._runtime import Error, Session
 from gamut._runtime import version as __version__
+from gamut._torch import from_torch
 
-__all__ = ["Error", "Session", "__version__", "check", "compile", "inspect", "load", "tune"]
+__all__ = [
+    "Error",
+    "ExecutionMode",
+    "GraphOptimizationLevel",
+    "IOBinding",
+    "InferenceSession",
+    "ModelMetadata",
+    "NodeArg",
+    "OrtValue",
+    "RunOptions",
+    "Session",
+    "SessionOptions",
+    "__version__",
+    "check",
+    "compile",
+    "from_torch",
+    "get_available_providers",
+    "get_device",
+    "inspect",
+    "load",
+    "set_default_logger_severity",
+    "tune",
+]
 
 
 def load(path: str | os.PathLike[str], *, threads: int | None = None, function: str | None = None) -> Session:

@@ -3,13 +3,18 @@
 import os
 import signal
 import sys
-from pathlib import Path
+
+from gamut._command import program
+from gamut._runtime import Error
 
 
 def main() -> None:
     # Python ignores this, and an ignored signal would stay so in the program.
     signal.signal(signal.SIGPIPE, signal.SIG_DFL)
-    os.execv(Path(__file__).with_name("gamut"), ["gamut", *sys.argv[1:]])
+    try:
+        os.execv(program(), ["gamut", *sys.argv[1:]])
+    except Error as error:
+        sys.exit(f"error: {error}")
 
 
 if __name__ == "__main__":

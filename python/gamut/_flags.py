@@ -1,8 +1,9 @@
 """Keyword arguments, spelled as the command line's flags so that one parser reads both."""
 
-from collections.abc import Mapping, Sequence
+import difflib
+from collections.abc import Iterator, Mapping, Sequence
 from os import PathLike
-from typing import TypedDict
+from typing import Any, TypedDict
 
 from gamut._runtime import Error
 
@@ -21,7 +22,7 @@ class Profile(TypedDict, total=False):
 
 
 class Flags(Profile, total=False):
-    """The keywords that `tune`, `compile`, `inspect` and `check` share."""
+    """The keywords that `tune`, `compile`, `inspect`, `check` and `InferenceSession` share."""
 
     dims: Mapping[str, Range]
     values: Mapping[str, Range]
@@ -37,51 +38,62 @@ class Flags(Profile, total=False):
     ignore_padding: str
 
 
-def check_keywords(given: Mapping[str, object], allowed: type) -> None:
-    if unknown := given.keys() - allowed.__annotations__.keys():
-        raise Error(f"unknown keyword {', '.join(sorted(unknown))}; known are: {', '.join(allowed.__annotations__)}")
+def _check_keywords(given: Mapping[str, object], allowed: type) -> None:
+    known = list(allowed.__annotations__)
+    if unknown := sorted(given.keys() - known):
+        hint = "".join(f". Did you mean '{near}'?" for near in difflib.get_close_matches(unknown[0], known, 1))
+        raise Error(f"unknown keyword {', '.join(unknown)}; known are: {', '.join(known)}{hint}")
 
 
-def named_ranges(ranges: Mapping[str, Range]) -> list[str]:
-    def text(sizes: Range) -> str:
-        if isinstance(sizes, str) or not isinstance(sizes, Sequence):
-            return str(sizes)
-        return ":".join("" if size is None else str(size) for size in sizes)
-
-    return [f"{name}={text(sizes)}" for name, sizes in ranges.items()]
+def _several(given: object) -> Sequence[Any]:
+    if isinstance(given, Sequence) and not isinstance(given, str):
+        return given
+    return [given] if given else []
 
 
-def requirements(flags: Flags) -> list[str]:
-    given = flags.get("require", [])
-    return [given] if isinstance(given, str) else list(given)
+def _range_text(sizes: Range) -> str:
+    if isinstance(sizes, str) or not isinstance(sizes, Sequence):
+        return str(sizes)
+    return ":".join("" if size is None else str(size) for size in sizes)
 
 
-def state_pairs(flags: Flags) -> list[str]:
-    given = flags.get("state") or []
-    if isinstance(given, Mapping):
-        return [f"{inputs}={outputs}" for inputs, outputs in given.items()]
-    return [given] if isinstance(given, str) else list(given)
+def _profile_flags(profile: Profile) -> Iterator[str]:
+    given = {"min": profile.get("min_shapes"), "opt": profile.get("opt_shapes"), "max": profile.get("max_shapes")}
+    for end, shapes in given.items():
+        if shapes and not isinstance(shapes, str):
+            shapes = ",".join(f"{name}:{'x'.join(map(str, shape))}" for name, shape in shapes.items())
+        if shapes:
+            yield f"--{end}Shapes={shapes}"
 
 
-def typical_shapes(flags: Flags) -> list[str]:
-    def text(shape: TypicalShape) -> str:
-        return shape if isinstance(shape, str) else ",".join(f"{name}={size}" for name, size in shape.items())
+def _range_flags(flags: Flags) -> Iterator[str]:
+    for flag, ranges in ("dim", flags.get("dims")), ("value", flags.get("values")):
+        yield from (f"--{flag}={name}={_range_text(sizes)}" for name, sizes in (ranges or {}).items())
+    yield from (f"--require={condition}" for condition in _several(flags.get("require")))
+    for shape in _several(flags.get("at")):
+        yield "--at=" + (shape if isinstance(shape, str) else ",".join(f"{name}={n}" for name, n in shape.items()))
+    yield from _profile_flags(flags)
+    for number, profile in enumerate(flags.get("profiles") or []):
+        _check_keywords(profile, Profile)
+        yield from (f"--profile={number}", *_profile_flags(profile))
 
-    given = flags.get("at", [])
-    return [text(given)] if isinstance(given, str | Mapping) else [text(shape) for shape in given]
+
+def valued(**settings: object) -> list[str]:
+    """A flag for each setting that is given."""
+    return [f"--{name.replace('_', '-')}={value}" for name, value in settings.items() if value not in (None, "")]
 
 
-def profiles(flags: Flags) -> list[tuple[str, str, str]]:
-    def text(shapes: InputShapes) -> str:
-        if isinstance(shapes, str):
-            return shapes
-        return ",".join(f"{name}:{'x'.join(map(str, shape))}" for name, shape in shapes.items())
-
-    for profile in flags.get("profiles", []):
-        check_keywords(profile, Profile)
-    given: list[Profile] = [flags, *flags.get("profiles", [])]
-    texts = [
-        (text(one.get("min_shapes", "")), text(one.get("opt_shapes", "")), text(one.get("max_shapes", "")))
-        for one in given
-    ]
-    return [shapes for shapes in texts if any(shapes)]
+def spell(flags: Flags) -> list[str]:
+    _check_keywords(flags, Flags)
+    try:
+        words = list(_range_flags(flags))
+    except (TypeError, AttributeError) as error:
+        raise Error(f"a range has the wrong form, as in dims={{'seq': (1, 128, 512)}}: {error}") from error
+    state = flags.get("state")
+    pairs = (
+        [f"{inputs}={outputs}" for inputs, outputs in state.items()] if isinstance(state, Mapping) else _several(state)
+    )
+    words += [f"--state={pair}" for pair in pairs]
+    words += valued(**{name: flags.get(name) for name in ("threads", "target", "precision", "ignore_padding")})
+    switches = {"--classic": flags.get("classic"), "--no-shape-inputs": not flags.get("shape_inputs", True)}
+    return words + [switch for switch, is_on in switches.items() if is_on]

@@ -1,4 +1,5 @@
 #include <gamut/runtime/internal/cells.h>
+#include <gamut/support/dtype.h>
 
 #include <sys/mman.h>
 
@@ -12,11 +13,9 @@ void Cells::attach(size_t pointer, void* otherwise) {
 }
 
 void Cells::reserve(size_t pointer, size_t bytes) {
-  // A vector load may run a line past the end.
-  constexpr size_t line = 64;
   Mapping& pages = pages_[pointer];
-  if (bytes + line <= pages.size()) return;
-  Mapping larger = Mapping::reserve(std::max(bytes + line, 2 * pages.size()));
+  if (bytes + line_bytes <= pages.size()) return;
+  Mapping larger = Mapping::reserve(std::max(bytes + line_bytes, 2 * pages.size()));
   madvise(larger.data(), larger.size(), MADV_HUGEPAGE);
   std::ranges::copy(pages.bytes(), larger.data());
   pages = std::move(larger);

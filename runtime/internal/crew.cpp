@@ -9,10 +9,8 @@
 namespace gamut {
 namespace {
 
-constexpr size_t line = 64;
-
 /// What precedes each block of scratch, in a line of its own. Halide may read a little past either end of a block.
-struct alignas(line) BlockHeader {
+struct alignas(line_bytes) BlockHeader {
   char* previous_block;
   bool live;
 };
@@ -110,10 +108,10 @@ int32_t Crew::copy(abi::Worker* /*worker*/, void* const* pointers, const int64_t
 
 void* Crew::allocate(abi::Worker* worker, size_t bytes) {
   Member& member = *static_cast<Member*>(worker);
-  size_t needed = sizeof(BlockHeader) + (bytes + 2 * line - 1) / line * line;
+  size_t needed = sizeof(BlockHeader) + (bytes + 2 * line_bytes - 1) / line_bytes * line_bytes;
   // A schedule may need more than it declared. That costs time, but is still right.
   if (std::cmp_greater(needed, member.scratch_end - member.top)) {
-    return static_cast<BlockHeader*>(std::aligned_alloc(line, needed)) + 1;
+    return static_cast<BlockHeader*>(std::aligned_alloc(line_bytes, needed)) + 1;
   }
   auto* header = new (member.top) BlockHeader{member.last_block, true};
   member.last_block = std::exchange(member.top, member.top + needed);

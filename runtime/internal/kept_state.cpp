@@ -48,8 +48,7 @@ KeptState::Held& KeptState::lay_out(size_t version, size_t tensor) {
   set_strides(held, tensor);
   int64_t outermost =
       held.shape.empty() ? 1 : held.strides[0] * (state.append_axis == 0 ? state.capacity : held.shape[0]);
-  // A vector load may run a line past the end.
-  size_t bytes = outermost * byte_size(state.input.dtype) + 64;
+  size_t bytes = outermost * byte_size(state.input.dtype) + line_bytes;
   Mapping& pages = pages_[tensor][state.append_axis < 0 ? version : 0];
   if (pages.size() < bytes) pages = Mapping::reserve(std::max(bytes, 2 * pages.size()));
   held.data = pages.data();

@@ -62,7 +62,7 @@ Cut vector_cut(const Facts& facts, const Dim& extent, int64_t width, int64_t lan
 
 /// Widens blocks, from the last axis outwards, until a task has `grain` operations. Less would not pay for a thread.
 void grow_blocks(std::vector<Cut>& cuts, const Kernel& kernel, const Dim& grain);
-inline constexpr int64_t line_bytes = 64;
+
 inline constexpr int64_t default_grain = 1 << 16;
 Knob grain_knob();
 /// That knob's value, or more if each thread still gets several tasks, since each task has its set-up to do.

@@ -22,10 +22,7 @@ Shape least_of(const Dim& dim) {
 }
 
 /// If `node` tests for padding, the distances to the edges, of which one is negative there.
-Shape margins_of(const Expr& node) {
-  bool tests = node.is(Prim::less) && node->args[0].is(Expr::Kind::index) && node == below(node->args[0]->dims[0], 0);
-  return tests ? least_of(node->args[0]->dims[0]) : Shape();
-}
+Shape margins_of(const Expr& node) { return tested_for_sign(node).transform(least_of).value_or(Shape()); }
 
 /// `expr` without the clamps and the tests for padding that cannot matter if `assumed` is not negative.
 Expr without_idle_tests(const Expr& expr, const Facts& facts, const Dim& assumed) {

@@ -13,6 +13,9 @@ std::atomic<int64_t> allocations;
 // NOLINTBEGIN(bugprone-reserved-identifier, readability-identifier-naming,
 // readability-inconsistent-declaration-parameter-name)
 extern "C" {
+#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
+[[gnu::visibility("default")]] void __sanitizer_malloc_hook(const volatile void*, size_t) { ++allocations; }
+#else
 void* __libc_malloc(size_t);
 void* __libc_calloc(size_t, size_t);
 void* __libc_memalign(size_t, size_t);
@@ -23,6 +26,7 @@ void* __libc_memalign(size_t, size_t);
 [[gnu::visibility("default")]] void* aligned_alloc(size_t alignment, size_t size) noexcept {
   return ++allocations, __libc_memalign(alignment, size);
 }
+#endif
 }
 // NOLINTEND(bugprone-reserved-identifier, readability-identifier-naming,
 // readability-inconsistent-declaration-parameter-name)

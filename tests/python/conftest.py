@@ -46,6 +46,7 @@ def assert_close(got, expected):
 @pytest.fixture(autouse=True)
 def in_own_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("GAMUT_CACHE", str(tmp_path / "cache"))
 
 
 @pytest.fixture

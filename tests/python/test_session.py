@@ -1,11 +1,14 @@
+import copy
 import multiprocessing
 import resource
+import signal
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import gamut
 import numpy as np
+import onnx
 import pytest
 from conftest import make_model, rand
 
@@ -71,7 +74,7 @@ def test_bad_options_are_errors(build):
         build(TWO_OUTPUTS, dim={"rows": 3})
     with pytest.raises(gamut.Error, match="wrong form"):
         build(TWO_OUTPUTS, dims=["rows=3"])
-    with pytest.raises(gamut.Error, match="threads cannot be 'two'"):
+    with pytest.raises(gamut.Error, match="--threads = two"):
         build(TWO_OUTPUTS, threads="two")
 
 
@@ -108,3 +111,66 @@ def test_tune_then_compile(build):
     gamut.check("model.onnx", dims=dims, log="log.db")
     with pytest.warns(UserWarning, match="cols"):
         assert gamut.tune("model.onnx", dims={"rows": 4}, log="log.db")["trials"] == 0
+
+
+class Foreign:
+    """A tensor that offers nothing but DLPack."""
+
+    def __init__(self, array):
+        self.__dlpack__, self.__dlpack_device__ = array.__dlpack__, array.__dlpack_device__
+
+
+def test_dlpack_inputs_and_the_callers_outputs(build):
+    session, x = build(TWO_OUTPUTS), rand(4, 6)
+    for view in x, x.T:
+        z = np.zeros(view.shape, np.float32)
+        results = session.run({"x": Foreign(view)}, out={"z": z})
+        assert results["z"] is z
+        np.testing.assert_array_equal(z, -view)
+        np.testing.assert_array_equal(results["a"], view < 0)
+    for out, message in [
+        ({"z": x}, "'z' shares memory"),  # so neither was copied
+        ({"z": rand(6, 4)}, r"must have the shape \[4, 6\]"),
+        ({"z": rand(6, 4).T}, "writable, contiguous"),
+        ({"z": np.frombuffer(bytes(96), np.float32).reshape(4, 6)}, "writable, contiguous"),
+        ({"z": np.zeros((4, 6))}, "must be f32, not f64"),
+        ({"y": x}, "no output 'y'"),
+    ]:
+        with pytest.raises(gamut.Error, match=message):
+            session.run({"x": Foreign(x)}, out=out)
+
+
+def test_traffic_is_counted_and_tuned_for(build):
+    dims = {"rows": "1:500", "cols": "1:9"}
+    session = build(TWO_OUTPUTS, dims=dims)
+    for rows in [77] * 300 + list(range(1, 301)):
+        session.run({"x": rand(rows, 5)})
+    with pytest.raises(gamut.Error):
+        session.run({"x": rand(501, 5)})
+    traffic = session.traffic()
+    assert (traffic[0], len(traffic)) == ({"rows": 77, "cols": 5, "weight": 301}, 300)
+    sizes = gamut.inspect(TWO_OUTPUTS, dims=dims, at=traffic)["kernels"][0]["representatives"]
+    typical = [one for one in sizes if one["weight"] > 1]
+    assert 4 <= len(typical) <= 8
+    assert max(typical, key=lambda one: one["weight"])["shape"] == {"rows": 77, "cols": 5}
+
+
+def test_a_model_in_memory_may_carry_ranges():
+    model = copy.deepcopy(TWO_OUTPUTS)
+    model.metadata_props.add(key="gamut.dim.rows", value="2:9")
+    gamut.compile(model.SerializeToString(), "model.gamut", dims={"cols": 3})
+    assert gamut.load("model.gamut").dims["rows"][::2] == (2, 9)
+    with pytest.raises(gamut.Error, match="limits it to 2 to 9"):
+        gamut.inspect(model, dims={"rows": "1:9"})
+
+
+def test_tuning_shows_progress_and_stops_at_ctrl_c():
+    onnx.save(make_model("(float[n, 512] x) => (float[?, ?] y) { y = MatMul(x, w) }", w=rand(512, 512)), "model.onnx")
+    code = """import gamut, signal
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job starts with it ignored
+gamut.tune('model.onnx', dims={'n': '1:4096'}, log='log.db', budget=600, progress=True)"""
+    python = subprocess.Popen([sys.executable, "-c", code], stderr=subprocess.PIPE, text=True, start_new_session=True)
+    assert any("trials" in line for line in python.stderr)
+    python.send_signal(signal.SIGINT)
+    assert "KeyboardInterrupt" in python.communicate(timeout=60)[1]
+    assert gamut.compile("model.onnx", "model.gamut", log="log.db")

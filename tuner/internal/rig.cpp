@@ -9,7 +9,7 @@
 namespace gamut {
 namespace {
 
-constexpr int64_t line_bytes = 64, most_weight_bytes = 256 << 20, slot_spacing = 1009 * line_bytes, slots = 8;
+constexpr int64_t most_weight_bytes = 256 << 20, slot_spacing = 1009 * line_bytes, slots = 8;
 
 /// Far more than any sound schedule needs.
 Seconds time_limit(std::span<const Representative> at, size_t runs) {

@@ -1,7 +1,7 @@
 #include <gamut/support/format.h>
+#include <gamut/support/text.h>
 #include <gamut/tuner/internal/schema.h>
 
-#include <charconv>
 #include <cmath>
 
 namespace gamut {
@@ -152,10 +152,9 @@ std::optional<Bindings> parse_bindings(std::string_view text) {
     std::string_view entry = text.substr(0, text.find(','));
     text.remove_prefix(std::min(entry.size() + 1, text.size()));
     size_t equals = entry.find('=');
-    if (equals == std::string::npos) return std::nullopt;
-    const char* end = entry.data() + entry.size();
-    auto parsed = std::from_chars(entry.data() + equals + 1, end, bindings[std::string(entry.substr(0, equals))]);
-    if (parsed.ec != std::errc() || parsed.ptr != end) return std::nullopt;
+    auto value = equals == std::string::npos ? std::nullopt : parse_number<int64_t>(entry.substr(equals + 1));
+    if (!value) return std::nullopt;
+    bindings[std::string(entry.substr(0, equals))] = *value;
   }
   return bindings;
 }

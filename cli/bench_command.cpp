@@ -2,8 +2,6 @@
 #include <gamut/runtime/cpu.h>
 #include <gamut/support/format.h>
 #include <gamut/support/functional.h>
-#include <gamut/tuner/arrays.h>
-#include <gamut/tuner/representatives.h>
 #include <gamut/tuner/statistics.h>
 
 #include <nlohmann/json.hpp>
@@ -12,81 +10,14 @@
 #include <set>
 
 #include "callers.h"
-#include "commands.h"
-#include "npy.h"
+#include "loaded.h"
+#include "plot.h"
 #include "table.h"
 
 namespace gamut::cli {
 namespace {
 
 using Json = nlohmann::ordered_json;
-
-struct Loaded {
-  explicit Loaded(const Arguments& arguments)
-      : model(Model::load(arguments.model)),
-        session(model, {arguments.options.threads, arguments.function}),
-        signature(signature_of(model->manifest(), model->function_index(arguments.function))) {
-    signature.state = session.function().state.size();
-  }
-
-  Bindings sizes_in(const std::string& text) const {
-    Bindings sizes = parse_shape(signature.facts, text).sizes;
-    for (const DimInfo& dim : session.function().dims) {
-      if (sizes.contains(dim.name)) check_in_range(session.function(), dim, sizes.at(dim.name));
-    }
-    return sizes;
-  }
-
-  std::shared_ptr<const Model> model;
-  Session session;
-  Function signature;
-};
-
-std::vector<Array> read_inputs(std::span<const Input> inputs, const std::vector<std::string>& flags) {
-  std::string names = join(inputs, ", ", &Input::name);
-  std::map<std::string, std::string> paths;
-  for (const std::string& flag : flags) {
-    auto input = std::ranges::find_if(inputs, [&](const Input& one) { return flag.starts_with(one.name + "="); });
-    if (input == inputs.end()) {
-      fail("--input {}: expected NAME=FILE.npy, where the names are: {}", flag, names);
-    }
-    paths[input->name] = flag.substr(input->name.size() + 1);
-  }
-  return map(inputs, [&](const Input& input) {
-    if (!paths.contains(input.name)) fail("input '{0}' is missing; add --input {0}=FILE.npy", input.name);
-    return read_npy(paths.at(input.name));
-  });
-}
-
-/// An output's name may hold anything, but its file must stay in the folder, and be its own.
-std::string file_name(std::string name, std::set<std::string>& taken) {
-  std::ranges::replace_if(name, [](unsigned char c) { return c < ' ' || c == '/'; }, '_');
-  while (!taken.insert(name).second) name += '_';
-  return name + ".npy";
-}
-
-/// The shapes to time: each --at, or the typical ones, with the swept dim at its ends and the powers of two between.
-std::vector<Bindings> shapes_to_time(const Loaded& loaded, const Arguments& arguments) {
-  const Facts& facts = loaded.signature.facts;
-  std::vector<Bindings> given = map(arguments.shapes, [&](const std::string& text) { return loaded.sizes_in(text); }),
-                        shapes;
-  if (given.empty() && arguments.sweep.empty()) return map(typical_shapes(loaded.signature), &TypicalShape::sizes);
-  if (arguments.sweep.empty()) return map(given, [&](const Bindings& fixed) { return complete_shape(facts, fixed); });
-
-  const Symbol& swept = facts.symbol(arguments.sweep);
-  constexpr int64_t reach_if_unbounded = 8;
-  int64_t last = swept.is_bounded() ? swept.bounds.high : reach_if_unbounded * swept.typical();
-  std::set<int64_t> sizes{std::min(std::max<int64_t>(swept.bounds.low, 1), last), swept.typical(), last};
-  for (int64_t size = 1; size < last; size *= 2) sizes.insert(std::max(size, *sizes.begin()));
-  for (Bindings fixed : given.empty() ? std::vector<Bindings>(1) : given) {
-    fixed.erase(swept.name);
-    for (int64_t size : sizes) {
-      Bindings shape = complete_shape(facts, fixed, {{swept.name, size}});
-      if (!contains(shapes, shape)) shapes.push_back(shape);
-    }
-  }
-  return shapes;
-}
 
 /// For each kernel: what it is, and what it does in one call of the model.
 Json survey_kernels(Loaded& loaded, const Rehearsal& call) {
@@ -170,16 +101,10 @@ Json time_call(Loaded& loaded, const std::vector<Array>& inputs, const Arguments
   return result;
 }
 
-Json time_stream(Loaded& loaded, const Arguments& arguments) {
-  const Function& signature = loaded.signature;
-  std::vector<std::vector<Array>> stream;
-  if (!arguments.inputs.empty()) {
-    stream.push_back(read_inputs(signature.given_inputs(), arguments.inputs));
-  } else {
-    bool draws = arguments.shapes.empty() && arguments.sweep.empty();
-    stream = map(draws ? draw_shapes(signature) : shapes_to_time(loaded, arguments),
-                 [&](const Bindings& shape) { return make_up_inputs(signature, shape); });
-  }
+Json time_stream(const Loaded& loaded, const Arguments& arguments) {
+  bool draws = arguments.inputs.empty() && arguments.shapes.empty() && arguments.sweep.empty();
+  auto make_up = [&](const Bindings& shape) { return make_up_inputs(loaded.signature, shape); };
+  std::vector<std::vector<Array>> stream = draws ? map(draw_shapes(loaded.signature), make_up) : loaded.calls();
   Served served = serve_callers(loaded.session, stream, arguments.callers, arguments.time.value_or(Seconds(5)));
   Json result{{"callers", arguments.callers},
               {"shapes", stream.size()},
@@ -204,58 +129,36 @@ void print_kernel_times(const Json& result) {
   print_table(">>>>>><<<", rows, "  ");
 }
 
-}  // namespace
-
-void run_command(const Arguments& arguments) {
-  Loaded loaded(arguments);
-  const Function& signature = loaded.signature;
-  if (arguments.inputs.empty() && arguments.shapes.empty()) {
-    Bindings example = signature.facts.without_computed(complete_shape(signature.facts, {}));
-    if (!example.empty()) {
-      fail("give --input NAME=FILE.npy for each of {}, or --at {}", join(signature.given_inputs(), ", ", &Input::name),
-           example);
-    }
+/// A curve for each --at.
+std::string plot_sweep(const Json& results, const std::string& swept) {
+  std::vector<Curve> curves;
+  for (const Json& result : results) {
+    Bindings others = result["shape"];
+    auto size = static_cast<double>(std::max<int64_t>(others.extract(swept).mapped(), 1));
+    if (curves.empty() || size < curves.back().points.back().first) curves.emplace_back(to_string(others));
+    curves.back().points.emplace_back(size, result["p50_ms"]);
   }
-  std::vector<Array> inputs = arguments.inputs.empty()
-                                  ? make_up_inputs(signature, shapes_to_time(loaded, arguments).front())
-                                  : read_inputs(signature.given_inputs(), arguments.inputs);
-  std::vector<Array> outputs = run(loaded.session, inputs);
-  outputs.resize(loaded.session.function().outputs.size());
-
-  const std::filesystem::path& folder = arguments.options.output;
-  if (std::error_code error; !folder.empty() && !create_directories(folder, error) && error) {
-    fail("cannot create {}: {}", folder.string(), error.message());
-  }
-  std::vector<Row> rows;
-  std::set<std::string> taken;
-  for (const Array& output : outputs) {
-    const std::string& name = loaded.session.function().outputs[rows.size()].name;
-    Row& row = rows.emplace_back(Row{name, to_string(type_of(output)), ""});
-    if (folder.empty()) {
-      constexpr int64_t shown = 6;
-      for (int64_t i = 0; i < std::min(output.size(), shown); ++i) {
-        row[2] += to_string(output.at(i), output.dtype()) + " ";
-      }
-      row[2] += output.size() > shown ? "..." : "";
-    } else {
-      row[2] = folder / file_name(name, taken);
-      write_npy(row[2], output);
-    }
-  }
-  print_table("<<<", rows);
+  return plot(curves, swept, "median milliseconds a call");
 }
+
+}  // namespace
 
 void bench_command(const Arguments& arguments) {
   Loaded loaded(arguments);
+  std::optional<OutputFile> picture;
+  if (!arguments.plot.empty()) {
+    if (arguments.plot.extension() != ".svg") fail("--plot writes SVG; give it a name that ends in .svg");
+    picture.emplace(arguments.plot);
+  }
   Json results = Json::array();
   if (arguments.callers > 0) {
     results.push_back(time_stream(loaded, arguments));
-  } else if (arguments.inputs.empty()) {
-    for (const Bindings& shape : shapes_to_time(loaded, arguments)) {
-      results.push_back(time_call(loaded, make_up_inputs(loaded.signature, shape), arguments));
-    }
   } else {
-    results.push_back(time_call(loaded, read_inputs(loaded.signature.given_inputs(), arguments.inputs), arguments));
+    for (const std::vector<Array>& inputs : loaded.calls()) results.push_back(time_call(loaded, inputs, arguments));
+  }
+  if (picture) {
+    picture->write(plot_sweep(results, arguments.sweep));
+    picture->commit();
   }
   if (arguments.json) {
     Json report{{"cpu", cpu_name()}, {"threads", thread_count(arguments.options.threads)}, {"results", results}};

@@ -1,4 +1,4 @@
-#include <gamut/passes/internal/mask_logic.h>
+#include <gamut/passes/internal/unfolder.h>
 #include <gamut/support/functional.h>
 
 namespace gamut {
@@ -19,7 +19,7 @@ bool is_number(const Expr& expr, double number) {
 
 }  // namespace
 
-MaskLogic::MaskLogic(const Function& function, NodeId mask) : function_(function), mask_(mask) {
+Unfolder::Unfolder(const Function& function, NodeId mask) : function_(function), mask_(mask) {
   constexpr int max_depth = 48;
   struct Trail {
     bool from_mask, only_indices;
@@ -41,7 +41,7 @@ MaskLogic::MaskLogic(const Function& function, NodeId mask) : function_(function
   }
 }
 
-Expr MaskLogic::element(NodeId id, const Index& index) {
+Expr Unfolder::element(NodeId id, const Index& index) {
   const Node& node = function_.nodes[id];
   if (node.kind == Node::Kind::constant && node.data.size() == 1) return literal(node.type.dtype, node.data.at(0));
   if (!transparent_[id]) return load(argument_name(id), node.type.dtype, index);
@@ -49,7 +49,7 @@ Expr MaskLogic::element(NodeId id, const Index& index) {
   return known_.emplace(std::pair(id, index), within(id, (*node.formula)(index))).first->second;
 }
 
-Expr MaskLogic::within(NodeId call, const Expr& part) {
+Expr Unfolder::within(NodeId call, const Expr& part) {
   return transform(part, [&](const Expr& node) {
     if (!node.is(Kind::load)) return fold(node);
     return element(function_.nodes[call].args[argument_position(node->name).value_or(0)],
@@ -57,7 +57,7 @@ Expr MaskLogic::within(NodeId call, const Expr& part) {
   });
 }
 
-Expr MaskLogic::if_padded(const Expr& expr, const Dim& row, const Dim& position) const {
+Expr Unfolder::if_padded(const Expr& expr, const Dim& row, const Dim& position) const {
   const Facts& facts = function_.facts;
   return transform(expr, [&](const Expr& node) {
     bool is_there = node.is(Kind::load) && node->name == argument_name(mask_) &&
@@ -70,7 +70,7 @@ Expr MaskLogic::if_padded(const Expr& expr, const Dim& row, const Dim& position)
   });
 }
 
-Expr MaskLogic::fold(const Expr& expr) const {
+Expr Unfolder::fold(const Expr& expr) const {
   const Facts& facts = function_.facts;
   const std::vector<Expr>& args = expr->args;
   if (expr.is(Kind::pick)) {
@@ -92,7 +92,7 @@ Expr MaskLogic::fold(const Expr& expr) const {
   return a && b ? fold_indices(expr, *a, *b) : expr;
 }
 
-Expr MaskLogic::fold_indices(const Expr& expr, const Dim& a, const Dim& b) const {
+Expr Unfolder::fold_indices(const Expr& expr, const Dim& a, const Dim& b) const {
   auto decided = [&](const Condition& condition) {
     if (function_.facts.proves(condition)) return literal(DType::boolean, 1.0);
     return function_.facts.refutes(condition) ? literal(DType::boolean, 0.0) : expr;

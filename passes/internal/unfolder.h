@@ -4,11 +4,11 @@
 
 namespace gamut {
 
-/// Works out what a tensor holds where a mask is 0. Exporters turn masks into biases in many ways, so it follows their
-/// formulas and matches no pattern.
-class MaskLogic {
+/// Follows formulas back through arithmetic on indices, and on a mask if it is given one. Exporters spell both in too
+/// many ways to match patterns.
+class Unfolder {
  public:
-  MaskLogic(const Function& function, NodeId mask);
+  explicit Unfolder(const Function& function, NodeId mask = -1);
 
   /// An element in terms of the mask, of indices, and of the nodes that it cannot see through. It loads each by the
   /// `argument_name` of its id.

@@ -46,6 +46,13 @@ def from_torch(module: Any, example_inputs: Any, dynamic_shapes: Any = None, **o
     except torch.onnx.OnnxExporterError as error:
         raise Error(f"PyTorch cannot export the module: {error}") from error
     model: onnx.ModelProto = program.model_proto
-    for dim in _dims_in(dynamic_shapes):
-        model.metadata_props.add(key=f"gamut.dim.{dim.__name__}", value=_range_text(dim.min, dim.max))
+    # Dim.AUTO and Dim.DYNAMIC leave a dim torch's own name, and a min of 2 that stands for none.
+    ranges = {
+        str(symbol): _range_text(bounds.lower if bounds.lower > 2 else 0, bounds.upper)
+        for symbol, bounds in program.exported_program.range_constraints.items()
+    }
+    ranges |= {dim.__name__: _range_text(dim.min, dim.max) for dim in _dims_in(dynamic_shapes)}
+    named = {dim.dim_param for tensor in model.graph.input for dim in tensor.type.tensor_type.shape.dim}
+    for name in sorted(ranges.keys() & named):
+        model.metadata_props.add(key=f"gamut.dim.{name}", value=ranges[name])
     return model

@@ -7,7 +7,7 @@ if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_CXX_COMPILER_VERSION VERSION_LES
 endif()
 
 option(GAMUT_COMPILER "Build the compiler and the command, and not just the runtime" ON)
-option(GAMUT_PYTHON "Build the Python module" ${SKBUILD})
+option(GAMUT_PYTHON "Build the Python module" OFF)
 option(GAMUT_TESTS "Add the tests and examples, which the target `tests` builds" OFF)
 
 if(NOT CMAKE_BUILD_TYPE)

@@ -75,6 +75,7 @@ void add_config(CLI::App& app) {
 std::string usage_error(const CLI::App& app, const CLI::Error& error) {
   const CLI::App* command = &app;
   while (!command->get_subcommands().empty()) command = command->get_subcommands().front();
+  std::vector<std::string> choices = map(commands_of(*command), [](const CLI::App* one) { return one->get_name(); });
   for (const std::string& word : app.remaining(true)) {
     if (word.starts_with("--") && word != "--") {
       std::vector<std::string> flags = map(flags_of(*command), [](const std::string& flag) { return "--" + flag; });
@@ -82,10 +83,9 @@ std::string usage_error(const CLI::App& app, const CLI::Error& error) {
       std::string typed = word.substr(0, word.find('='));
       return fmt::format("there is no flag {}.{}", typed, did_you_mean(typed, flags));
     }
-    if (!commands_of(*command).empty()) {
-      return no_such("command", word, map(commands_of(*command), [](const CLI::App* one) { return one->get_name(); }));
-    }
+    if (!choices.empty()) return no_such("command", word, choices);
   }
+  if (!choices.empty() && error.get_name() == "RequiredError") return "give one of the commands " + join(choices, ", ");
   return error.what();
 }
 

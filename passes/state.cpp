@@ -84,7 +84,8 @@ bool looks_like_state(const Function& function, const Input& input, const Output
 /// With a star for the words that both names end in.
 Pair as_patterns(const Pair& names) {
   const auto& [input, output] = names;
-  size_t shared = std::mismatch(input.rbegin(), input.rend(), output.rbegin(), output.rend()).first - input.rbegin();
+  size_t shared =
+      std::ranges::mismatch(input.rbegin(), input.rend(), output.rbegin(), output.rend()).in1 - input.rbegin();
   size_t separator = input.find_first_of("._/", input.size() - shared);
   if (separator == std::string::npos) return names;
   size_t ending = input.size() - separator - 1;

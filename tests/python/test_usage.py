@@ -5,7 +5,9 @@ import os
 import pty
 import re
 import shlex
+import signal
 import subprocess
+import sys
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -54,6 +56,27 @@ def test_every_command_has_an_example_that_parses(cli):
 )
 def test_a_mistyped_name_gets_a_suggestion(cli, arguments, status, suggestion):
     assert f"Did you mean '{suggestion}'?" in cli(arguments, status)
+
+
+def test_the_commands_are_listed_if_none_is_given(cli):
+    assert "inspect, tune" in cli("", 2)
+
+
+def test_a_file_that_cannot_be_written_whole_leaves_nothing():
+    onnx.save(
+        make_model("(float[n, 1024] x) => (float[?, ?] y) { y = MatMul(x, w) }", w=rand(1024, 1024)), "model.onnx"
+    )
+    Path("old.gamut").write_text("old")
+    before = set(Path().iterdir())
+    code = """import gamut._command, os, resource, signal, sys
+resource.setrlimit(resource.RLIMIT_FSIZE, (1 << 20, 1 << 20))
+resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+signal.signal(signal.SIGXFSZ, getattr(signal, sys.argv[1]))
+os.execv(gamut._command.program(), "gamut compile model.onnx -o old.gamut".split())"""
+    for handler, status in ("SIG_DFL", -signal.SIGXFSZ), ("SIG_IGN", 1):  # killed, and told of the error
+        assert subprocess.run([sys.executable, "-c", code, handler]).returncode == status
+        assert set(Path().iterdir()) == before
+        assert Path("old.gamut").read_text() == "old"
 
 
 def test_colour_is_only_for_a_terminal(cli):

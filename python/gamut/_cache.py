@@ -4,7 +4,7 @@ import fcntl
 import hashlib
 import json
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -28,11 +28,15 @@ def _digest(source: bytes | Path) -> str:
         return "unreadable"  # compiling says why
 
 
-def load(sources: Iterable[bytes | Path], flags: list[str], threads: int, write: Callable[[Path], object]) -> Session:
-    """`write` compiles the model, which one process does while any others wait."""
+def _path_for(sources: Sequence[bytes | Path], flags: list[str], threads: int) -> Path:
     # Builds between releases share a version number.
     recipe = [version, _command.program().stat().st_size, machine(threads), flags, *map(_digest, sources)]
-    path = folder() / f"{_digest(json.dumps(recipe).encode())}.gamut"
+    return folder() / f"{_digest(json.dumps(recipe).encode())}.gamut"
+
+
+def load(sources: Sequence[bytes | Path], flags: list[str], threads: int, write: Callable[[Path], object]) -> Session:
+    """`write` compiles the model, which one process does while any others wait."""
+    path = _path_for(sources, flags, threads)
     with suppress(Error):  # it is not there yet, or is damaged
         return Session(path, threads, "")
     try:
@@ -46,7 +50,13 @@ def load(sources: Iterable[bytes | Path], flags: list[str], threads: int, write:
         try:
             with suppress(Error):
                 return Session(path, threads, "")
-            write(path)
+            write(fresh := path.with_suffix(".new"))
+            # A source that was replaced meanwhile must not be filed under its old contents.
+            if _path_for(sources, flags, threads) != path:
+                session = Session(fresh, threads, "")
+                fresh.unlink()
+                return session
+            fresh.replace(path)
         finally:
             fcntl.flock(lock, fcntl.LOCK_UN)  # closing would leave it held by a child that was forked meanwhile
     return Session(path, threads, "")

@@ -160,13 +160,16 @@ class InferenceSession:
         self._options = sess_options or SessionOptions()
         self.set_providers(providers)
         contents, proto = _read(path_or_bytes)
-        graph, is_file = proto.graph, isinstance(path_or_bytes, str | os.PathLike)
+        graph = proto.graph
         _flags.spell(flags)  # says if one has the wrong form
         flags["dims"] = {**(flags.get("dims") or {}), **_pinned(graph, self._options.pinned_dims)}
         threads = flags["threads"] = flags.get("threads") or self._options.intra_op_num_threads
-        files = [Path(path_or_bytes).parent / name for name in sorted({*_data_files(proto)}) if is_file]  # type: ignore[arg-type]
+        sources: list[bytes | Path] = [contents]
+        if isinstance(path_or_bytes, str | os.PathLike):
+            file = Path(path_or_bytes)
+            sources = [file, *(file.parent / name for name in sorted({*_data_files(proto)}))]
         self.session = _cache.load(
-            [contents, *files, *([Path(log)] if log else [])],
+            [*sources, *([Path(log)] if log else [])],
             _flags.spell(flags),
             threads,
             lambda output: _build.compile(path_or_bytes, output, log=log, **flags),

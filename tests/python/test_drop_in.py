@@ -83,6 +83,20 @@ def test_the_cache_follows_content_options_and_log():
         assert len(compiled_after(dims=dims, log="log.db")) == count
 
 
+def test_a_model_that_is_replaced_while_it_compiles_does_not_spoil_the_cache(monkeypatch):
+    def replace_and_compile(*args, **flags):
+        onnx.save(dense(-WEIGHTS), "model.onnx")
+        gamut.compile(*args, **flags)
+
+    onnx.save(dense(), "model.onnx")
+    with monkeypatch.context() as patch:
+        patch.setattr(gamut._build, "compile", replace_and_compile)
+        gamut.InferenceSession("model.onnx")
+    onnx.save(dense(), "model.onnx")
+    [y] = gamut.InferenceSession("model.onnx").run(["y"], {"x": (x := rand(1, 2, 4)), "k": [1]})
+    np.testing.assert_allclose(y, x @ WEIGHTS, atol=1e-5)
+
+
 def test_of_workers_that_start_at_once_only_one_compiles():
     onnx.save(dense(), "model.onnx")
     code = """import gamut
